@@ -1,0 +1,35 @@
+"""The measuring layer for reinforcement learning on TensorFlow.
+
+Names load on first use, so importing this package does not import TensorFlow.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tf_metrics.history_buffer import HistoryBuffer
+    from tf_metrics.py_metric import PyMetric, PyStepMetric, run_summaries
+
+__version__ = "0.1.0"
+__all__ = ["HistoryBuffer", "PyMetric", "PyStepMetric", "run_summaries"]
+
+_HOMES = {
+    "HistoryBuffer": "history_buffer",
+    "PyMetric": "py_metric",
+    "PyStepMetric": "py_metric",
+    "run_summaries": "py_metric",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
