@@ -1,0 +1,1 @@
+"""Storage, reducers, episode tracking and state encoding. Depends on NumPy alone."""

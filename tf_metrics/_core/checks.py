@@ -1,0 +1,62 @@
+"""Argument checks, worded one way: who refused, what was expected and what came."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import reprlib
+from typing import Any
+
+import numpy as np
+
+# Types that convert to a float as they are. Hot paths test membership before calling `number`.
+PLAIN_NUMBERS = frozenset({float, int, np.float32, np.float64, np.int32, np.int64})
+
+
+def expected(owner: str, what: str, got: object) -> str:
+    """Words a refusal."""
+    return f"{owner}: expected {what}, got {reprlib.repr(got)}."
+
+
+def integer(owner: str, name: str, value: Any, minimum: int = 1) -> int:
+    """Returns `value` as an int. A whole float such as 1e6 passes."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (real and math.isfinite(value) and value == int(value) and value >= minimum):
+        raise ValueError(expected(owner, f"`{name}` to be an integer of at least {minimum}", value))
+    return int(value)
+
+
+def capacity(owner: str, name: str, value: Any) -> float:
+    """Returns the size of a window: a positive int, or infinity for no bound."""
+    return math.inf if np.ndim(value) == 0 and value == math.inf else integer(owner, name, value)
+
+
+def on_host(value: Any) -> Any:
+    """Returns an eager TensorFlow or PyTorch tensor as NumPy, and anything else as it is."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        return (value.double() if value.is_floating_point() else value).numpy()
+    return value.numpy() if hasattr(value, "numpy") else value
+
+
+def numeric(owner: str, what: str, value: Any) -> np.ndarray:
+    """Returns `value` as an array of booleans, integers or floats. It may share memory."""
+    try:
+        array = np.asarray(on_host(value))
+    except ValueError:
+        raise ValueError(expected(owner, f"{what} of one shape", value)) from None
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
+    raise TypeError(expected(owner, what, value))
+
+
+def number(owner: str, value: Any) -> float:
+    """Returns a number, or an array or eager tensor of one element, as a float."""
+    array = numeric(owner, "a number", value)
+    if array.size != 1:
+        raise ValueError(f"{owner}: expected one number, got an array of shape {array.shape}.")
+    return float(array.item())
