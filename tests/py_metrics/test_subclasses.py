@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from tf_agents.utils import numpy_storage
+
+from tests.support.steps import FIRST, LAST, MID, episode, feed, random_steps, stack, step
+from tf_metrics import py_metric, py_metrics
+
+
+class Peak(py_metrics.StreamingMetric):
+    """The highest reward of an episode, kept in a plain attribute."""
+
+    holder = property(lambda self: self)
+
+    def _reset(self, batch_size):
+        self.holder.peak = np.full(batch_size, -np.inf)
+
+    def _batched_call(self, trajectory):
+        peak = self.holder.peak
+        peak[trajectory.is_first()] = -np.inf
+        np.maximum(peak, trajectory.reward, out=peak)
+        self.add_to_buffer(peak[trajectory.is_last()])
+
+
+class PeakInNumpyState(Peak):
+    holder = property(lambda self: self._np_state)
+
+    def __init__(self):
+        self._np_state = numpy_storage.NumpyState()
+        self._np_state.peak = np.float64(0)
+        super().__init__()
+
+
+class Clipped(py_metrics.AverageReturnMetric):
+    def _batched_call(self, trajectory):
+        super()._batched_call(trajectory._replace(reward=np.clip(trajectory.reward, -1, 1)))
+
+
+class Actions(py_metrics.AverageReturnMetric):
+    def call(self, trajectory):
+        super().call(trajectory._replace(reward=trajectory.action))
+
+
+@pytest.mark.parametrize(("make", "wanted"), [(Peak, 6), (PeakInNumpyState, 6), (Clipped, 2)])
+def test_a_subclass_resumes_in_mid_episode(make, wanted, tmp_path):
+    *start, end = episode(3) + episode(9, 1, 2)
+    path = tf.train.Checkpoint(metric=feed(make(), start)).save(tmp_path / "ckpt")
+    metric = make()
+    tf.train.Checkpoint(metric=metric).restore(path).assert_consumed()
+    assert feed(metric, [end]).result() == wanted
+
+
+def test_a_subclass_follows_the_rules_of_batch_sizes():
+    metric, four = feed(Peak(), [step([FIRST] * 2, [LAST] * 2)]), step([MID] * 4, [LAST] * 4, 4)
+    with pytest.raises(ValueError, match="batch size of 2, got 4"):
+        metric(four)
+    metric.set_state(metric.get_state())
+    with pytest.warns(UserWarning, match="running episodes are dropped"):
+        metric(four)
+    assert metric.result() == 3
+
+
+def test_an_overridden_call_sees_every_field_when_traced():
+    metric = Actions()
+    tf.function(metric)(step(FIRST, LAST, action=np.float32(7)))
+    assert metric.result() == 7
+
+
+@pytest.mark.parametrize("make", [Peak, Clipped])
+@pytest.mark.parametrize("time_major", [False, True])
+def test_a_subclass_takes_rollouts(make, time_major):
+    steps, metric = random_steps(np.random.default_rng(0), 20, 3), make()
+    metric.call_rollout(stack(steps, int(not time_major)), time_major)
+    assert metric.history.values() == feed(make(), steps).history.values()
+
+
+def test_sparse_and_ragged_observations_reach_call():
+    class Sizes(py_metric.PyStepMetric):
+        reset = result = None
+
+        def call(self, trajectory):
+            seen.extend(len(x.values) for x in trajectory.observation)
+
+    seen = []
+    observation = tf.ragged.constant([[1], [2, 3]]), tf.sparse.from_dense([0, 1])
+    tf.function(Sizes("Sizes"))(step(MID, MID)._replace(observation=observation))
+    assert seen == [3, 1]
+
+
+def test_numpy_deque_casts_and_checkpoints(tmp_path):
+    deque = py_metrics.NumpyDeque(3, np.int32)
+    deque.extend(x + 0.5 for x in range(5))
+    path = tf.train.Checkpoint(deque=deque).save(tmp_path / "ckpt")
+    deque.clear()
+    with pytest.raises(RuntimeError, match="empty"):
+        _ = deque.last
+    tf.train.Checkpoint(deque=deque).restore(path).assert_consumed()
+    assert (len(deque), deque.last, deque.last.dtype, deque.mean()) == (3, 4, np.int32, 3)

@@ -1,0 +1,76 @@
+"""Reads event files back with TensorBoard: its own reader, or a real server."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import time
+import urllib.parse
+import urllib.request
+
+import tensorflow as tf
+from tensorboard.backend.event_processing import plugin_event_accumulator
+
+
+def accumulate(logdir):
+    reader = plugin_event_accumulator.EventAccumulator(str(logdir), size_guidance={"tensors": 0})
+    return reader.Reload()
+
+
+def read(logdir):
+    """Returns `{tag: [(step, value), ...]}`."""
+    reader = accumulate(logdir)
+    return {
+        tag: [(e.step, tf.make_ndarray(e.tensor_proto).tolist()) for e in reader.Tensors(tag)]
+        for tag in reader.Tags()["tensors"]
+    }
+
+
+def plugin(logdir, tag):
+    return accumulate(logdir).SummaryMetadata(tag).plugin_data.plugin_name
+
+
+@contextlib.contextmanager
+def session_writer(logdir):
+    """A new graph with a default writer. Yields its session, and flushes at the end."""
+    with tf.Graph().as_default():
+        writer = tf.summary.create_file_writer(str(logdir))
+        with writer.as_default(), tf.compat.v1.Session() as session:
+            session.run(writer.init())
+            yield session
+            session.run(writer.flush())
+
+
+@contextlib.contextmanager
+def eager_writer(logdir):
+    writer = tf.summary.create_file_writer(str(logdir))
+    with writer.as_default():
+        yield
+    writer.close()
+
+
+@contextlib.contextmanager
+def tensorboard(logdir):
+    """Serves `logdir` on loopback. Yields a function that fetches a route's JSON when ready."""
+    command = [sys.executable, "-m", "tensorboard.main", "--logdir", str(logdir)]
+    server = subprocess.Popen(
+        [*command, "--host", "127.0.0.1", "--port", "0"], stderr=subprocess.PIPE, text=True
+    )
+    try:
+        url = next(m[0] for line in server.stderr if (m := re.search(r"http://127\S+/", line)))
+
+        def fetch(route, ready=bool, **query):
+            found = None
+            for _ in range(150):
+                address = f"{url}data/{route}?{urllib.parse.urlencode(query)}"
+                with contextlib.suppress(OSError), urllib.request.urlopen(address) as response:
+                    if ready(found := json.load(response)):
+                        break
+                time.sleep(0.2)
+            return found
+
+        yield fetch
+    finally:
+        server.terminate()
+        server.communicate()

@@ -1,0 +1,79 @@
+"""Steps to feed to metrics, and a plain reference for what they add up to."""
+
+import numpy as np
+
+from tf_metrics.trajectory import Trajectory
+
+FIRST, MID, LAST = 0, 1, 2
+
+
+def step(now, then, reward=1.0, discount=None, action=()):
+    now, then = np.asarray(now, np.int32), np.asarray(then, np.int32)
+    if not isinstance(reward, dict):
+        reward = np.asarray(reward, np.float32)
+        reward = np.full(now.shape, reward) if reward.ndim == 0 else reward
+    discount = np.ones(now.shape) if discount is None else discount
+    return Trajectory(now, (), action, (), then, reward, np.asarray(discount, np.float32))
+
+
+def episode(*rewards):
+    """One unbatched episode."""
+    return [
+        step(MID if i else FIRST, LAST if i == len(rewards) - 1 else MID, reward)
+        for i, reward in enumerate(rewards)
+    ]
+
+
+def feed(metric, steps):
+    for each in steps:
+        metric(each)
+    return metric
+
+
+def random_steps(rng, count, lanes, reward_shape=()):
+    """Mostly orderly episodes, with any pair of step types thrown in now and then."""
+    shape = () if lanes is None else (lanes,)
+    now, steps = np.zeros(shape, int), []
+    for _ in range(count):
+        now = np.where(rng.random(shape) < 0.05, rng.integers(3, size=shape), now)
+        then = np.where(now == LAST, FIRST, np.where(rng.random(shape) < 0.2, LAST, MID))
+        then = np.where(rng.random(shape) < 0.05, rng.integers(3, size=shape), then)
+        reward = rng.integers(-40, 40, size=shape + reward_shape) / 4
+        steps.append(step(now, then, reward, rng.integers(2, size=shape)))
+        now = then
+    return steps
+
+
+def stack(steps, axis=1):
+    """Joins steps into a rollout."""
+    return Trajectory(
+        *(() if isinstance(f[0], tuple) else np.stack(f, axis) for f in zip(*steps, strict=True))
+    )
+
+
+class Reference:
+    """The rules of episodes, one lane and one step at a time."""
+
+    def __init__(self, discount=1.0):
+        self.discount = discount
+        self.reset()
+
+    def reset(self):
+        self.lanes, self.returns, self.lengths, self.truncated, self.steps = {}, [], [], [], 0
+
+    def __call__(self, trajectory):
+        batched = trajectory.step_type.ndim
+        fields = trajectory.step_type, trajectory.next_step_type, trajectory.reward
+        rows = (x if batched else [x] for x in (*fields, trajectory.discount))
+        for lane, (now, then, reward, discount) in enumerate(zip(*rows, strict=True)):
+            if now == LAST:
+                continue
+            self.steps += 1
+            if now == FIRST:
+                self.lanes[lane] = []
+            self.lanes.setdefault(lane, []).append(np.asarray(reward, float))
+            if then == LAST:
+                rewards = self.lanes.pop(lane)
+                self.returns.append(sum(r * self.discount**k for k, r in enumerate(rewards)))
+                self.lengths.append(len(rewards))
+                self.truncated.append(discount != 0)

@@ -1,0 +1,45 @@
+import ast
+import sys
+
+import pytest
+
+import tf_metrics
+from tests.support import processes
+
+LIGHT = ["history_buffer", "trajectory"]
+
+
+def test_light_modules_import_nothing_heavy():
+    code = f"""
+        import sys, tf_metrics
+        for name in {LIGHT}:
+            getattr(tf_metrics, name)
+        print(sorted({{"tensorflow", "ray", "tf_agents", "torch"}} & set(sys.modules)))
+    """
+    assert processes.script(code).strip() == "[]"
+
+
+def imports_of(folder):
+    for path in (processes.ROOT / "tf_metrics" / folder).glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(("folder", "allowed"), [("_core", {"_core"}), ("_tf", {"_core", "_tf"})])
+def test_imports_point_toward_the_core(folder, allowed):
+    ours = {name.split(".")[1] for name in imports_of(folder) if name.startswith("tf_metrics.")}
+    assert ours == allowed
+
+
+def test_the_core_needs_numpy_alone():
+    roots = {name.split(".")[0] for name in imports_of("_core")}
+    assert roots - sys.stdlib_module_names == {"numpy", "tf_metrics"}
+
+
+def test_names_load_lazily():
+    assert all(getattr(tf_metrics, name).__name__ == name for name in tf_metrics.__all__)
+    with pytest.raises(AttributeError, match="no attribute 'nothing'"):
+        _ = tf_metrics.nothing

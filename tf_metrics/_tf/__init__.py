@@ -1,0 +1,1 @@
+"""What the TensorFlow-facing modules share: names, tracing, checkpoints and summaries."""

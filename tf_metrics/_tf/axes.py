@@ -1,0 +1,85 @@
+"""The x axes of a metric's summaries: their tags, and checked steps."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_metrics._core import checks, results
+from tf_metrics._tf import bridge
+from tf_metrics._tf.metric import Metric, tf_agents_class
+
+
+class Axis(NamedTuple):
+    tag: str
+    step: tf.Tensor
+
+
+def building_graph() -> bool:
+    """Whether ops are being added to a graph that a session will run."""
+    return not (tf.executing_eagerly() or tf.inside_function())
+
+
+def is_python_metric(metric: Any) -> bool:
+    """Whether `metric` is a `PyMetric`, ours or TF-Agents', as opposed to an in-graph one."""
+    return not hasattr(metric, "init_variables")
+
+
+def live_step(metric: Any) -> Any:
+    """The result of a step metric, read anew each time a graph runs."""
+    if tf.executing_eagerly() or not is_python_metric(metric):
+        return metric.result()
+    as_step(metric.name, metric.result())
+    return bridge.read(metric.result, tf.int64)
+
+
+def as_step(source: str, step: Any) -> tf.Tensor:
+    """Casts `step` to an int64 scalar. TensorFlow 2.15 aborts the process on any other shape."""
+    if tf.nest.is_nested(step):
+        raise ValueError(checks.expected(source, "a scalar as the step", step))
+    tensor = tf.convert_to_tensor(step if tf.is_tensor(step) else np.asarray(step))
+    if tensor.shape.rank or tensor.dtype == tf.string:
+        raise ValueError(
+            f"{source}: expected a scalar number as the step, "
+            f"got {tensor.dtype.name} of shape {tensor.shape}."
+        )
+    return tf.ensure_shape(tf.cast(tensor, tf.int64), ())
+
+
+def resolve(
+    metric: Metric,
+    train_step: Any,
+    step_metrics: Iterable[Any],
+    read: Callable[[Any], Any] = live_step,
+) -> list[Axis]:
+    """Returns an axis for the training step, if there is one, and for each other step metric."""
+    theirs = tf_agents_class("py_metric", "PyMetric"), tf_agents_class("tf_metric", "TFStepMetric")
+    steps = {}
+    if train_step is not None:
+        steps[results.tag(metric)] = as_step(f"train_step of {metric.name}", train_step)
+    for other in step_metrics:
+        if not issubclass(type(other), (Metric, *filter(None, theirs))):
+            wanted = "a PyMetric or a TFStepMetric as a step metric"
+            raise ValueError(checks.expected(metric.name, wanted, other))
+        if other.name != metric.name:
+            steps[results.tag(metric, other.name)] = as_step(other.name, read(other))
+    if steps:
+        _warn_without_writer(metric.name)
+    scope = tf.get_current_name_scope()
+    return [Axis(results.join(scope, tag), step) for tag, step in steps.items()]
+
+
+def _warn_without_writer(name: str) -> None:
+    # With recording forced on, only a missing writer leaves a constant False.
+    with tf.summary.record_if(True):
+        recording = tf.get_static_value(tf.summary.should_record_summaries())
+    if recording is not None and not recording:
+        warnings.warn(
+            f"{name}: this thread has no default summary writer, so nothing will be written. Call "
+            "tf_summaries inside `with tf.summary.create_file_writer(logdir).as_default():`.",
+            stacklevel=4,
+        )

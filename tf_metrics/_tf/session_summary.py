@@ -1,0 +1,103 @@
+"""Summaries of Python metrics in a graph: placeholders, and what a session feeds them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_metrics._core import results
+from tf_metrics._tf import axes, points
+
+
+def placeholders(metric: Any) -> Any:
+    """Makes a placeholder for each array in the metric's result."""
+
+    def make(leaf: Any) -> tf.Tensor:
+        array = np.asarray(leaf)
+        if array.dtype.kind in "SUO":
+            dtype = tf.string
+        elif array.dtype.kind == "f" or metric._is_count:
+            dtype = tf.as_dtype(array.dtype)
+        else:
+            dtype = tf.float64  # A result that starts at the int 0 may be 0.75 later.
+        return tf.compat.v1.placeholder(dtype, array.shape, name="metric_value")
+
+    return tf.nest.map_structure(make, metric.result())
+
+
+class SessionSummary:
+    """The op that writes one Python metric.
+
+    It runs with only `summary_placeholder` fed, as TF-Agents' code does it. `feeds` goes further
+    and overrides the points themselves, which covers an empty metric and a result of a new shape.
+    """
+
+    def __init__(self, metric: Any, train_step: Any, step_metrics: Iterable[Any]) -> None:
+        self._step_metrics: list[Any] = []
+        on = axes.resolve(metric, train_step, step_metrics, self._fed_step)
+        self.tags = [axis.tag for axis in on]
+        defaults = points.of_tensors(metric.summary_placeholder)
+        self._points = points.Points(
+            *(tf.compat.v1.placeholder_with_default(x, [None]) for x in defaults)
+        )
+        self.op = tf.group(points.write(self._points, on), name="write_metric")
+
+    def feeds(self, metric: Any) -> dict[tf.Tensor, Any]:
+        feeds = {x: _fitted(x, value) for x, value in _result_feeds(metric).items()}
+        feeds.update(zip(self._points, points.of_metric(metric), strict=True))
+        for other in self._step_metrics:
+            feeds[other.summary_placeholder] = other.result()
+        return feeds
+
+    def _fed_step(self, metric: Any) -> Any:
+        if not axes.is_python_metric(metric):
+            return metric.result()
+        self._step_metrics.append(metric)
+        return metric.summary_placeholder
+
+
+def _result_feeds(metric: Any) -> dict[tf.Tensor, Any]:
+    """Feeds `summary_placeholder` with the result."""
+    values = dict(results.branches(metric.result()))
+    return {x: values.get(suffix) for suffix, x in results.branches(metric.summary_placeholder)}
+
+
+def _fitted(placeholder: tf.Tensor, value: Any) -> Any:
+    """Returns `value`, or a filler if the result has outgrown its placeholder."""
+    is_text = placeholder.dtype == tf.string
+    if value is not None:
+        array = np.asarray(value)
+        if placeholder.shape == array.shape and is_text == (array.dtype.kind in "SUO"):
+            return value
+    return np.full(placeholder.shape, "" if is_text else np.nan)
+
+
+def run(metrics: Iterable[Any], session: Any) -> None:
+    """Runs the summary ops of `metrics` together."""
+    ops, taken = [], set()
+    feeds: dict[tf.Tensor, Any] = {}
+    for metric in {id(metric): metric for metric in metrics}.values():
+        if not hasattr(metric, "summary_op"):
+            raise RuntimeError(
+                f"{metric.name}: TF-Agents' in-graph metrics keep no summary_op. Run the ops that "
+                "its tf_summaries() returned, or derive it from tf_metrics.tf_metric.TFStepMetric."
+            )
+        if metric.summary_op is None:
+            raise RuntimeError(
+                f"{metric.name}: call tf_summaries() in the session's graph before run_summaries()."
+            )
+        ops.append(metric.summary_op)
+        summary = getattr(metric, "_session_summary", None)
+        for tag in summary.tags if summary else [results.tag(metric)]:
+            if tag in taken:
+                raise ValueError(
+                    f"run_summaries: two metrics write the tag {tag!r}. "
+                    "Give one of them another name or prefix."
+                )
+            taken.add(tag)
+        if axes.is_python_metric(metric):
+            feeds.update(summary.feeds(metric) if summary else _result_feeds(metric))
+    session.run(ops, feed_dict=feeds)
