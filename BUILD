@@ -1,0 +1,36 @@
+load("//:tests/pytest.bzl", "pytest_test")
+
+filegroup(
+    name = "tf_metrics_sources",
+    srcs = glob(["tf_metrics/**/*.py"]) + ["tf_metrics/py.typed"],
+    visibility = ["//visibility:public"],
+)
+
+filegroup(
+    name = "test_support",
+    srcs = glob([
+        "docs/*.md",
+        "examples/*.py",
+        "testdata/**",
+        "tests/**/__init__.py",
+        "tests/support/*.py",
+    ]) + [
+        "README.md",
+        "conftest.py",
+        "pyproject.toml",
+    ],
+)
+
+# One target for each folder of tests: a process a file would mostly import TensorFlow.
+[
+    pytest_test(
+        name = (folder.replace("/", "_") or "top_") + "tests",
+        size = "large",
+        srcs = glob(["tests/" + folder + "test_*.py"]),
+        data = [
+            ":test_support",
+            ":tf_metrics_sources",
+        ],
+    )
+    for folder in {path[len("tests/"):path.rindex("/") + 1]: None for path in glob(["tests/**/test_*.py"])}
+]
