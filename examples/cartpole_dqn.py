@@ -13,6 +13,7 @@ from tf_agents.networks import q_network
 from tf_agents.policies import py_tf_eager_policy
 from tf_agents.replay_buffers import tf_uniform_replay_buffer
 from tf_agents.specs import tensor_spec
+from tf_agents.utils import common
 
 LANES = 16
 
@@ -41,12 +42,13 @@ class Dqn:
             time_step_spec,
             action_spec,
             q_network.QNetwork(time_step_spec.observation, action_spec, fc_layer_params=(64, 64)),
-            tf_keras.optimizers.legacy.Adam(5e-4),
+            tf_keras.optimizers.legacy.Adam(1e-3),
             epsilon_greedy=lambda: tf.maximum(
                 0.02, 1 - tf.cast(self.train_step, tf.float32) / 1500
             ),
             n_step_update=5,
             target_update_period=100,
+            td_errors_loss_fn=common.element_wise_squared_loss,
             gamma=0.99,
             train_step_counter=self.train_step,
         )
