@@ -26,7 +26,11 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}"):
+    if (
+        not name.startswith("_")
+        and name.isidentifier()
+        and importlib.util.find_spec(f"{__name__}.{name}")
+    ):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

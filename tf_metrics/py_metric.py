@@ -128,13 +128,10 @@ class PyMetric(six.with_metaclass(abc.ABCMeta, Metric)):
             if self._summary_op is not None:
                 raise RuntimeError(f"{self.name}: in a graph, call tf_summaries() only once.")
             self._session_summary = session_summary.SessionSummary(self, train_step, step_metrics)
-            self._summary_op = self._session_summary.op
+            self._keep_summary(self._session_summary.op, self._session_summary.tags)
             return self._summary_op
         on = axes.resolve(self, train_step, step_metrics)
-        if tf.executing_eagerly():
-            return points.write(points.of_metric(self), on)
-        current = tf.numpy_function(lambda: list(points.of_metric(self)), [], list(points.DTYPES))
-        return points.write(points.Points(*(tf.ensure_shape(x, [None]) for x in current)), on)
+        return points.write(points.live(lambda: points.of_metric(self)), on)
 
     @staticmethod
     def aggregate(metrics: Sequence[Any]) -> Any:
@@ -143,11 +140,6 @@ class PyMetric(six.with_metaclass(abc.ABCMeta, Metric)):
             raise ValueError(checks.expected("aggregate", "at least one metric", metrics))
         found = [m.result() for m in metrics if not results.is_empty(m)] or [metrics[0].result()]
         return tf.nest.map_structure(lambda *leaves: np.mean(leaves, axis=0), *found)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leaves a graph's ops behind, for pickle and deepcopy."""
-        in_graph = ("_summary_op", "_summary_placeholder", "_session_summary")
-        return {key: value for key, value in vars(self).items() if key not in in_graph}
 
 
 class PyStepMetric(PyMetric):

@@ -1,6 +1,7 @@
-"""Runs one of TF-Agents' own test modules, from its wheel, with our modules in place of theirs.
+"""Runs TF-Agents' own test modules, from its wheel, with our modules in place of theirs.
 
-usage: python -m tests.support.swap_in tf_agents.metrics.py_metrics_test [--graph]
+usage: python -m tests.support.swap_in {eager,graph} MODULE...
+Prints how many tests ran without being skipped.
 """
 
 import importlib
@@ -13,23 +14,33 @@ from absl import flags
 
 import tf_metrics
 
-name = sys.argv[1]
-if "--graph" in sys.argv:
+mode, *names = sys.argv[1:]
+if mode == "graph":
     tf.compat.v1.disable_eager_execution()
 flags.FLAGS.mark_as_parsed()
 
-# The first import shows which modules it tests. The second builds its test cases on ours.
-module = importlib.import_module(name)
-swapped = []
-for key, value in list(vars(module).items()):
-    if isinstance(value, types.ModuleType):
-        package, _, short = value.__name__.rpartition(".")
-        if package in ("tf_agents.metrics", "tf_agents.eval"):
-            setattr(sys.modules[package], short, getattr(tf_metrics, short))
-            swapped.append(key)
-importlib.reload(module)
-assert swapped and all(getattr(module, key).__name__.startswith("tf_metrics.") for key in swapped)
 
-result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromModule(module))
+def modules_under_test(test_module):
+    for key, value in vars(test_module).items():
+        if isinstance(value, types.ModuleType):
+            package, _, short = value.__name__.rpartition(".")
+            if package in ("tf_agents.metrics", "tf_agents.eval"):
+                yield key, package, short
+
+
+# The first import shows which modules are tested. The second builds the test cases on ours.
+tested = {
+    module: list(modules_under_test(module)) for module in map(importlib.import_module, names)
+}
+suite = unittest.TestSuite()
+for module, targets in tested.items():
+    for _, package, short in targets:
+        setattr(sys.modules[package], short, getattr(tf_metrics, short))
+    importlib.reload(module)
+    assert targets
+    assert all(getattr(module, key).__name__.startswith("tf_metrics.") for key, _, _ in targets)
+    suite.addTest(unittest.defaultTestLoader.loadTestsFromModule(module))
+
+result = unittest.TextTestRunner().run(suite)
 print(result.testsRun - len(result.skipped))
 sys.exit(not result.wasSuccessful())

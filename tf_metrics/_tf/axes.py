@@ -15,8 +15,15 @@ from tf_metrics._tf.metric import Metric, tf_agents_class
 
 
 class Axis(NamedTuple):
+    """A step, with a tag in full and as the `name` that `tf.summary` would put in scope itself."""
+
     tag: str
+    name: str
     step: tf.Tensor
+
+    @classmethod
+    def in_scope(cls, name: str, step: tf.Tensor) -> Axis:
+        return cls(results.join(tf.get_current_name_scope(), name), name, step)
 
 
 def building_graph() -> bool:
@@ -33,7 +40,8 @@ def live_step(metric: Any) -> Any:
     """The result of a step metric, read anew each time a graph runs."""
     if tf.executing_eagerly() or not is_python_metric(metric):
         return metric.result()
-    as_step(metric.name, metric.result())
+    with tf.init_scope():
+        as_step(metric.name, metric.result())
     return bridge.read(metric.result, tf.int64)
 
 
@@ -69,8 +77,7 @@ def resolve(
             steps[results.tag(metric, other.name)] = as_step(other.name, read(other))
     if steps:
         _warn_without_writer(metric.name)
-    scope = tf.get_current_name_scope()
-    return [Axis(results.join(scope, tag), step) for tag, step in steps.items()]
+    return [Axis.in_scope(name, step) for name, step in steps.items()]
 
 
 def _warn_without_writer(name: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -23,6 +24,7 @@ class Metric(tf.Module):
     _is_count = False
     # What `tf_summaries` has built in a graph.
     _summary_op: Any = None
+    _summary_tags: Sequence[str] = ()
 
     def __init__(self, name: str, prefix: str = "Metrics") -> None:
         if not isinstance(name, str) or not name:
@@ -55,3 +57,11 @@ class Metric(tf.Module):
     @property
     def _owner(self) -> str:
         return self._name
+
+    def _keep_summary(self, op: Any, tags: Sequence[str]) -> None:
+        self.__dict__.update(_summary_op=op, _summary_tags=tags)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves a graph's ops behind, for pickle and deepcopy."""
+        in_graph = ("_summary_op", "_summary_tags", "_summary_placeholder", "_session_summary")
+        return {key: value for key, value in vars(self).items() if key not in in_graph}

@@ -6,7 +6,7 @@ writes each component of a reward whose shape was unknown when the graph was bui
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,8 +42,16 @@ def of_metric(metric: Any) -> Points:
     return Points(encoded(numbers), values, encoded(texts), encoded(texts.values()))
 
 
-def of_tensors(result: Any) -> Points:
-    """The points of a tensor, or of a nest of tensors, whose shapes are known."""
+def live(current: Callable[[], Points]) -> Points:
+    """The points that `current` gives: now if eager, or else each time the graph runs."""
+    if tf.executing_eagerly():
+        return current()
+    columns = tf.numpy_function(lambda: list(current()), [], list(DTYPES), name="read_metric")
+    return Points(*(tf.ensure_shape(column, [None]) for column in columns))
+
+
+def of_tensors(result: Any, is_empty: Any = False) -> Points:
+    """The points of a nest of tensors whose shapes are known, or none if `is_empty`."""
     columns: list[list[Any]] = [[], [], [], []]
     for suffix, leaf in results.branches(result):
         tensor = tf.convert_to_tensor(leaf)
@@ -52,12 +60,15 @@ def of_tensors(result: Any) -> Points:
         at = 2 if tensor.dtype == tf.string else 0
         columns[at] += suffixes
         columns[at + 1].append(tf.reshape(tf.cast(tensor, DTYPES[at + 1]), [len(suffixes)]))
-    return Points(
+    found = Points(
         tf.constant(columns[0], tf.string),
         tf.concat([tf.zeros([0]), *columns[1]], 0),
         tf.constant(columns[2], tf.string),
         tf.concat([tf.constant([], tf.string), *columns[3]], 0),
     )
+    if is_empty is False:
+        return found
+    return Points(*(column[: tf.where(is_empty, 0, tf.size(column))] for column in found))
 
 
 @tf.autograph.experimental.do_not_convert

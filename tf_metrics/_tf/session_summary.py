@@ -91,7 +91,7 @@ def run(metrics: Iterable[Any], session: Any) -> None:
             )
         ops.append(metric.summary_op)
         summary = getattr(metric, "_session_summary", None)
-        for tag in summary.tags if summary else [results.tag(metric)]:
+        for tag in getattr(metric, "_summary_tags", ()) or [results.tag(metric)]:
             if tag in taken:
                 raise ValueError(
                     f"run_summaries: two metrics write the tag {tag!r}. "

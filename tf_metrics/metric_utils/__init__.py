@@ -1,0 +1,6 @@
+"""Groups of metrics, and evaluation. This replaces `tf_agents.eval.metric_utils`."""
+
+from tf_metrics.metric_utils._compute import compute, compute_summaries, eager_compute
+from tf_metrics.metric_utils._group import MetricsGroup, log_metrics
+
+__all__ = ["MetricsGroup", "compute", "compute_summaries", "eager_compute", "log_metrics"]

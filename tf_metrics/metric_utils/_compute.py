@@ -1,0 +1,111 @@
+"""Evaluation on TF-Agents' environments and policies. TF-Agents is imported on use."""
+
+from __future__ import annotations
+
+import collections
+import math
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_metrics import _extras, py_metric
+from tf_metrics._core import results
+from tf_metrics._tf import axes, points
+from tf_metrics.metric_utils._group import log_metrics, members, results_of
+
+
+def start_evaluation(metrics: Iterable[Any], num_episodes: int) -> list[Any]:
+    """Resets and lists the metrics, and warns of each whose window is too small."""
+    listed = members(metrics)
+    for metric in listed:
+        metric.reset()
+        size = getattr(metric, "buffer_size", math.inf)
+        if size < num_episodes:
+            warnings.warn(
+                f"{metric.name}: its window holds only {size} of the {num_episodes} episodes "
+                f"evaluated. Give it buffer_size={num_episodes} to count them all.",
+                stacklevel=3,
+            )
+    return listed
+
+
+def compute(
+    metrics: Iterable[Any], environment: Any, policy: Any, num_episodes: int = 1
+) -> collections.OrderedDict[str, Any]:
+    """Resets `metrics`, runs a Python policy in a Python environment, and returns the results.
+
+    As in TF-Agents, a batched environment runs until `num_episodes` have ended in any lanes, which
+    favours short episodes.
+    """
+    drivers = _extras.require("tf_agents.drivers.py_driver", "agents")
+    observers = start_evaluation(metrics, num_episodes)
+    driver = drivers.PyDriver(environment, policy, observers, max_episodes=num_episodes)
+    driver.run(environment.reset(), policy.get_initial_state(environment.batch_size))
+    return results_of(observers)
+
+
+def compute_summaries(
+    metrics: Iterable[Any],
+    environment: Any,
+    policy: Any,
+    num_episodes: int = 1,
+    global_step: Any = None,
+    tf_summaries: bool = True,
+    log: bool = False,
+    callback: Callable[[Any, Any], Any] | None = None,
+) -> collections.OrderedDict[str, Any]:
+    """Calls `compute`, then reports the results.
+
+    Args:
+        metrics: As for `compute`, like `environment`, `policy` and `num_episodes`.
+        global_step: For the log line and the callback.
+        tf_summaries: Whether to call `run_summaries` in the default session.
+        log: Whether to call `log_metrics`.
+        callback: Is called with the results and `global_step`.
+    """
+    listed = members(metrics)
+    found = compute(listed, environment, policy, num_episodes)
+    if tf_summaries:
+        py_metric.run_summaries(listed)
+    if log:
+        log_metrics(listed, f"Step = {global_step}")
+    if callback is not None:
+        callback(found, global_step)
+    return found
+
+
+def eager_compute(
+    metrics: Iterable[Any],
+    environment: Any,
+    policy: Any,
+    num_episodes: int = 1,
+    train_step: Any = None,
+    summary_writer: Any = None,
+    summary_prefix: str = "",
+    use_function: bool = True,
+) -> collections.OrderedDict[str, Any]:
+    """`compute` for a TensorFlow environment and policy, with Python or in-graph metrics.
+
+    Args:
+        metrics: As for `compute`, like `num_episodes`.
+        train_step: With `summary_writer`, the step at which each result is written.
+        summary_prefix: Tags are `summary_prefix/name`.
+        use_function: Whether to run the driver as a `tf.function`.
+    """
+    drivers = _extras.require("tf_agents.drivers.dynamic_episode_driver", "agents")
+    observers = start_evaluation(metrics, num_episodes)
+    driver = drivers.DynamicEpisodeDriver(environment, policy, observers, num_episodes=num_episodes)
+    run = tf.function(driver.run, autograph=False) if use_function else driver.run
+    run(environment.reset(), policy.get_initial_state(environment.batch_size))
+    if train_step is not None and summary_writer:
+        step = axes.as_step("train_step", train_step)
+        with summary_writer.as_default():
+            for metric in observers:
+                on = [axes.Axis.in_scope(results.join(summary_prefix, metric.name), step)]
+                if hasattr(metric, "_write"):
+                    metric._write(on)
+                else:
+                    points.write(points.of_metric(metric), on)
+    return results_of(observers)

@@ -1,0 +1,147 @@
+"""The base classes of metrics computed by TensorFlow ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+from absl import logging
+
+from tf_metrics._core import results
+from tf_metrics._tf import axes, points
+from tf_metrics._tf.metric import Metric
+
+__all__ = ["TFHistogramStepMetric", "TFMultiMetricStepMetric", "TFStepMetric"]
+
+
+class TFStepMetric(Metric):
+    """A metric whose state is variables. Subclasses define `call`, `result` and `reset`.
+
+    Args:
+        name: Any non-empty text.
+        prefix: What tags start with.
+    """
+
+    #: Whether there is nothing to report yet, as a bool or a tensor. If so, no summary is written.
+    is_empty: Any = False
+
+    def call(self, *args: Any, **kwargs: Any) -> Any:
+        """Updates the variables, and returns the trajectory. It is traced without AutoGraph."""
+        raise NotImplementedError(f"{self.name}: {type(self).__name__} defines no call().")
+
+    def result(self) -> Any:
+        """Returns the current value as a tensor, or a nest of them."""
+        raise NotImplementedError(f"{self.name}: {type(self).__name__} defines no result().")
+
+    def reset(self) -> Any:
+        """Forgets everything observed."""
+        raise NotImplementedError(f"{self.name}: {type(self).__name__} defines no reset().")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs `call` as a `tf.function`, so that its output depends on the update."""
+        return self._update_state(*args, **kwargs)
+
+    @tf.function(autograph=False, reduce_retracing=True)
+    def _update_state(self, *args: Any, **kwargs: Any) -> Any:
+        return self.call(*args, **kwargs)
+
+    @tf.function(autograph=False, reduce_retracing=True)
+    def call_rollout(self, trajectory: Any, time_major: bool = False) -> Any:
+        """Observes a `[batch, time]` trajectory, or `[time, batch]`, one step after another."""
+        axis = 0 if time_major else 1
+        if trajectory.step_type.shape.rank != 2:
+            raise ValueError(
+                f"{self.name}: expected a rollout with a batch and a time axis, "
+                f"got step_type of shape {trajectory.step_type.shape}."
+            )
+
+        def observe(time: tf.Tensor) -> list[tf.Tensor]:
+            self(tf.nest.map_structure(lambda x: tf.gather(x, time, axis=axis), trajectory))
+            return [time + 1]
+
+        length = tf.shape(trajectory.step_type)[axis]
+        tf.while_loop(lambda time: time < length, observe, [0], parallel_iterations=1)
+        return trajectory
+
+    def init_variables(self) -> Any:
+        """In a graph, returns the op that initialises this metric's variables."""
+        if tf.executing_eagerly():
+            return None
+        return tf.group([variable.initializer for variable in self.variables])
+
+    def log(self) -> None:
+        """Logs `prefix/name = value` at absl's info level. For eager use."""
+        logging.info("%s", f"{results.tag(self)} = {self.result()}")
+
+    @property
+    def summary_placeholder(self) -> tf.Tensor:
+        """The result as a step. TF-Agents' Python metrics read this from their step metrics."""
+        return axes.as_step(self.name, self.result())
+
+    @tf.autograph.experimental.do_not_convert
+    def tf_summaries(self, train_step: Any = None, step_metrics: Iterable[Any] = ()) -> list[Any]:
+        """Plots the result against `train_step` and each step metric, with `PyMetric`'s tags.
+
+        Returns:
+            The summary ops. In a graph, run them yourself or pass the metric to `run_summaries`.
+        """
+        on = axes.resolve(self, train_step, step_metrics)
+        ops = self._write(on)
+        if axes.building_graph():
+            self._keep_summary(tf.group(ops), [axis.tag for axis in on])
+        return ops
+
+    def _write(self, on: Sequence[axes.Axis]) -> list[Any]:
+        current = self._points()
+        return [points.write(current, [axis]) for axis in on]
+
+    def _points(self) -> points.Points:
+        return points.of_tensors(self._labelled_result(), self.is_empty)
+
+    def _labelled_result(self) -> Any:
+        return self.result()
+
+
+class TFHistogramStepMetric(TFStepMetric):
+    """An in-graph metric whose result is plotted as a histogram."""
+
+    _is_histogram = True
+
+    def _write(self, on: Sequence[axes.Axis]) -> list[Any]:
+        values = self.result()
+        wanted = tf.logical_and(tf.summary.should_record_summaries(), tf.size(values) > 0)
+        with tf.summary.record_if(wanted):
+            return [tf.summary.histogram(axis.name, values, axis.step) for axis in on]
+
+
+class TFMultiMetricStepMetric(TFStepMetric):
+    """An in-graph metric with several results, each plotted as `prefix/name/metric_name`.
+
+    Args:
+        name: Any non-empty text.
+        prefix: What tags start with.
+        metric_names: A name for each leaf of the result. A single name is numbered for each element
+            of a vector. Without one, results are called Metric0, Metric1 and so on.
+    """
+
+    def __init__(self, name: str, prefix: str = "Metrics", metric_names: Sequence[Any] = ()):
+        super().__init__(name, prefix)
+        self._metric_names = metric_names
+
+    @property
+    def metric_names(self) -> Sequence[Any]:
+        """The names given at construction."""
+        return self._metric_names
+
+    def _labelled_result(self) -> dict[str, Any]:
+        parts, names = tf.nest.flatten(self.result()), list(self._metric_names)
+        if len(parts) == 1 and tf.convert_to_tensor(parts[0]).shape.rank:
+            parts = tf.unstack(parts[0])
+        stem = names[0] if len(names) == 1 and names[0] else "Metric"
+        if len(names) != len(parts):
+            names = [None] * len(parts)
+        return {
+            name if name and names.count(name) == 1 else f"{name or stem}{index}": part
+            for index, (name, part) in enumerate(zip(names, parts, strict=True))
+        }
