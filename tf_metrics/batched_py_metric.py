@@ -1,0 +1,117 @@
+"""Runs an unbatched Python metric on a batch, one copy a lane."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_metrics._core import checks, results, steps
+from tf_metrics._core.state import Stateful
+from tf_metrics._tf import checkpoint
+from tf_metrics.py_metric import PyStepMetric
+
+__all__ = ["BatchedPyMetric"]
+
+
+class _BatchSize(tf.Module, Stateful):
+    """Builds the lanes as soon as a checkpoint is restored, so that they can receive theirs."""
+
+    _kind = "batch_size"
+
+    def __init__(self, metric: BatchedPyMetric) -> None:
+        super().__init__(name="batch_size")
+        self._lanes, self._build = metric._lanes, metric.build
+        checkpoint.attach(self)
+
+    def _dump(self) -> dict[str, Any]:
+        return {"batch_size": len(self._lanes())}
+
+    def _load(self, data: dict[str, Any]) -> None:
+        if not self._lanes() and data["batch_size"]:
+            self._build(data["batch_size"])
+
+
+class BatchedPyMetric(PyStepMetric):
+    """Keeps a metric for each lane, and reports their `aggregate`.
+
+    The built-in metrics take batches themselves, and far faster. This is for one of your own that
+    does not.
+
+    Args:
+        metric_class: The class of the metrics.
+        metric_args: Keyword arguments for it.
+        name: By default, that of such a metric.
+        batch_size: The number of lanes. By default it is taken from the first step.
+        dtype: That of the zero which is the result until the batch size is known.
+        prefix: What tags start with.
+    """
+
+    def __init__(
+        self,
+        metric_class: Any,
+        metric_args: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        batch_size: int | None = None,
+        dtype: Any = np.float32,
+        prefix: str = "Metrics",
+    ) -> None:
+        super().__init__(name or metric_class(**(metric_args or {})).name, prefix)
+        self._metric_class, self._metric_args = metric_class, dict(metric_args or {})
+        self._is_count = getattr(metric_class, "_is_count", False)
+        self._dtype = np.int64 if self._is_count else dtype
+        self._batch_size = _BatchSize(self)
+        if batch_size is not None:
+            self.build(batch_size)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether every lane is empty."""
+        return not self._is_count and all(results.is_empty(lane) for lane in self._lanes())
+
+    def build(self, batch_size: int) -> None:
+        """Makes `batch_size` new metrics."""
+        count = checks.integer(self.name, "batch_size", batch_size)
+        metrics = [self._metric_class(**self._metric_args) for _ in range(count)]
+        for metric in metrics:
+            metric.reset()
+        # Only now, for a pending restore happens at this assignment and a reset would undo it.
+        self._metrics = metrics
+
+    def call(self, batched_trajectory: Any) -> None:
+        """Passes each lane of a step to its metric."""
+        now, _ = steps.step_types(
+            self.name, batched_trajectory.step_type, batched_trajectory.next_step_type
+        )
+        if not self._lanes():
+            self.build(now.size)
+        if now.size != len(self._metrics):
+            raise ValueError(
+                f"{self.name}: expected a batch size of {len(self._metrics)}, got {now.size}. "
+                "Call build() to start anew with another."
+            )
+        leaves = [np.asarray(leaf) for leaf in tf.nest.flatten(batched_trajectory)]
+        for index, metric in enumerate(self._metrics):
+            lane = [leaf[index, ...] for leaf in leaves] if now.ndim else leaves
+            metric(tf.nest.pack_sequence_as(batched_trajectory, lane))
+
+    def reset(self) -> None:
+        """Resets every lane."""
+        for metric in self._lanes():
+            metric.reset()
+
+    def result(self) -> Any:
+        """Returns the `aggregate` of the lanes: windows pool their episodes, and counts add."""
+        lanes = self._lanes()
+        return self._metric_class.aggregate(lanes) if lanes else np.zeros((), self._dtype)
+
+    @staticmethod
+    def aggregate(metrics: Sequence[Any]) -> Any:
+        """Returns the `aggregate` of all their lanes."""
+        lanes = [lane for metric in metrics for lane in metric._lanes()]
+        return metrics[0]._metric_class.aggregate(lanes) if lanes else metrics[0].result()
+
+    def _lanes(self) -> list[Any]:
+        return list(getattr(self, "_metrics", ()))

@@ -1,0 +1,94 @@
+"""Gives a Python metric the interface of an in-graph one."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_metrics._core import results
+from tf_metrics._tf import bridge, points
+from tf_metrics.tf_metric import TFStepMetric
+
+__all__ = ["TFPyMetric"]
+
+# A session may run a metric's ops on several threads at once. They all hold the GIL anyway.
+_LOCK = threading.RLock()
+
+
+def _locked(function: Callable[..., Any], *args: Any) -> Any:
+    with _LOCK:
+        return function(*args)
+
+
+class TFPyMetric(TFStepMetric):
+    """Turns the update, result and reset of a Python metric into ops. XLA cannot compile them.
+
+    >>> from tf_metrics import py_metrics
+    >>> steps = py_metrics.EnvironmentSteps()
+    >>> steps.reset(2**24 + 1)
+    >>> int(TFPyMetric(steps).result())
+    16777217
+
+    Args:
+        py_metric: Ours or TF-Agents'. It is checkpointed with this wrapper.
+        name: By default, that of `py_metric`.
+        dtype: That of the result. By default float32, unless that would round an integer result:
+            then int64 for our counters and float64 for others.
+    """
+
+    def __init__(self, py_metric: Any, name: str | None = None, dtype: Any = None) -> None:
+        super().__init__(name or py_metric.name, py_metric.prefix)
+        self._py_metric = py_metric
+        self._dtype = dtype
+
+    @property
+    def buffer_size(self) -> float:
+        """That of the wrapped metric, if it has one."""
+        return self._py_metric.buffer_size
+
+    @property
+    def is_empty(self) -> tf.Tensor:
+        """Whether the wrapped metric is empty."""
+        return bridge.read(lambda: _locked(results.is_empty, self._py_metric), tf.bool)
+
+    def call(self, trajectory: Any) -> Any:
+        """Passes one step to the wrapped metric, and returns `trajectory`."""
+        lean = getattr(self._py_metric, "_is_lean", False)
+        needed = bridge.step_fields(trajectory) if lean else trajectory
+        bridge.call(functools.partial(_locked, self._py_metric), needed)
+        return trajectory
+
+    def result(self) -> Any:
+        """Returns the result as tensors. A graph fixes their shapes when it is built."""
+
+        def current(index: int) -> Any:
+            return tf.nest.flatten(_locked(self._py_metric.result))[index]
+
+        with tf.init_scope():
+            sample = _locked(self._py_metric.result)
+        tensors = [
+            bridge.read(functools.partial(current, index), self._dtype_of(leaf), np.shape(leaf))
+            for index, leaf in enumerate(tf.nest.flatten(sample))
+        ]
+        return tf.nest.pack_sequence_as(sample, tensors)
+
+    @tf.function(autograph=False)
+    def reset(self) -> None:
+        """Resets the wrapped metric."""
+        bridge.call(functools.partial(_locked, self._py_metric.reset))
+
+    def _dtype_of(self, leaf: Any) -> tf.DType:
+        if self._dtype is not None:
+            return tf.as_dtype(self._dtype)
+        if getattr(self._py_metric, "_is_count", False):
+            return tf.int64
+        kinds = {"i": tf.float64, "u": tf.float64, "S": tf.string, "U": tf.string}
+        return kinds.get(np.asarray(leaf).dtype.kind, tf.float32)
+
+    def _points(self) -> points.Points:
+        return points.live(functools.partial(_locked, points.of_metric, self._py_metric))
