@@ -6,7 +6,7 @@ import pytest
 import tf_metrics
 from tests.support import processes
 
-LIGHT = ["history_buffer", "trajectory"]
+LIGHT = ["history_buffer", "trajectory", "stats", "metrics_logger", "writers"]
 
 
 def test_light_modules_import_nothing_heavy():

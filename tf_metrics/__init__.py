@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tf_metrics.history_buffer import HistoryBuffer
+    from tf_metrics.metrics_logger import MetricsLogger
     from tf_metrics.py_metric import PyMetric, PyStepMetric, run_summaries
 
 __version__ = "0.1.0"
-__all__ = ["HistoryBuffer", "PyMetric", "PyStepMetric", "run_summaries"]
+__all__ = ["HistoryBuffer", "MetricsLogger", "PyMetric", "PyStepMetric", "run_summaries"]
 
 _HOMES = {
     "HistoryBuffer": "history_buffer",
+    "MetricsLogger": "metrics_logger",
     "PyMetric": "py_metric",
     "PyStepMetric": "py_metric",
     "run_summaries": "py_metric",

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from tf_metrics._core import checks
-
-Path = tuple[Any, ...]
+from tf_metrics._core.paths import Path
 
 
 def _is_array(value: Any) -> bool:

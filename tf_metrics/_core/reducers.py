@@ -115,3 +115,22 @@ def find(name: object) -> Reducer | None:
     if re.fullmatch(r"p\d+(\.\d+)?", name) and float(name[1:]) <= 100:
         return functools.partial(quantile, level=float(name[1:]) / 100)
     return BY_NAME.get(name)
+
+
+def exact_sum(values: Sequence[float]) -> float:
+    """The sum, rounded once. It does not depend on the order of the values."""
+    try:
+        return math.fsum(values)
+    except (OverflowError, ValueError):  # Past the range of a float, or infinities of both signs.
+        return sum(values)
+
+
+def exact_terms(values: Sequence[float]) -> list[float]:
+    """Returns a few floats whose sum, taken without rounding, is that of `values`."""
+    rest, terms = list(values), []
+    while term := exact_sum(rest):
+        terms.append(term)
+        if not math.isfinite(term):
+            break
+        rest.append(-term)
+    return terms

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from tf_metrics._core import checks
+from tf_metrics._core import checks, paths
 
 
 def join(*parts: object) -> str:
@@ -24,15 +24,10 @@ def tag(metric: Any, step_name: str | None = None) -> str:
     return join(prefix, metric.name)
 
 
-def branches(result: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def branches(result: Any) -> Iterator[tuple[str, Any]]:
     """Yields `(suffix, leaf)` for the dicts, lists and tuples of a result. Arrays stay whole."""
-    if hasattr(result, "_asdict"):
-        result = result._asdict()
-    if isinstance(result, Mapping | list | tuple):
-        for key, item in result.items() if isinstance(result, Mapping) else enumerate(result):
-            yield from branches(item, f"{path}/{key}")
-    else:
-        yield path, result
+    for path, leaf in paths.walk(result, into_lists=True):
+        yield "".join(f"/{key}" for key in path), leaf
 
 
 def indices(suffix: str, shape: tuple[int, ...]) -> list[str]:
@@ -43,7 +38,7 @@ def indices(suffix: str, shape: tuple[int, ...]) -> list[str]:
 def leaves(owner: str, result: Any) -> Iterator[tuple[str, Any]]:
     """Yields `(suffix, value)` for each number or string of a result. A scalar's suffix is ""."""
     for suffix, branch in branches(result):
-        array = np.asarray(branch)
+        array = np.asarray(checks.on_host(branch))
         if array.size and isinstance(array.flat[0], str | bytes):
             items = [x.decode() if isinstance(x, bytes) else str(x) for x in array.flat]
         else:

@@ -1,0 +1,190 @@
+"""What every statistic does: push, peek, reduce and merge."""
+
+from __future__ import annotations
+
+import abc
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, TypeVar
+
+from tf_metrics._core import checks, state
+from tf_metrics._core.stopwatch import Stopwatch
+
+S = TypeVar("S", bound="StatsBase")
+
+# Every class with a `stats_cls_identifier`, by that name. The first to take a name keeps it.
+CLASSES: dict[str, type[StatsBase]] = {}
+
+
+def _on_floats(operation: Callable[[float, float], Any]) -> Any:
+    def method(self: StatsBase, other: Any) -> Any:
+        return (
+            operation(float(self), float(other)) if hasattr(other, "__float__") else NotImplemented
+        )
+
+    return method
+
+
+class StatsBase(state.Stateful, abc.ABC):
+    """A statistic of pushed values, which others of its class can be merged into.
+
+    `with stats:` pushes the seconds that the block takes. A Stats compares, adds and formats as its
+    value does. One thread at a time may use it; share a `MetricsLogger` instead.
+
+    Args:
+        is_root: Whether it is the top of a tree of workers.
+        is_leaf: Whether it is at the bottom. Only a leaf has a window, and nothing merges into one.
+    """
+
+    #: The name of this class in `MetricsLogger`'s `reduce=` and in saved state.
+    stats_cls_identifier: ClassVar[str]
+    #: Whether `throughputs` can be read.
+    has_throughputs = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._kind = getattr(cls, "stats_cls_identifier", cls.__name__)
+        if "stats_cls_identifier" in vars(cls):
+            CLASSES.setdefault(cls._kind, cls)
+
+    def __init__(self, is_root: bool = False, is_leaf: bool = True) -> None:
+        self.is_root, self.is_leaf = bool(is_root), bool(is_leaf)
+        self._stopwatch = Stopwatch()
+        # For a logger's timer: the units of work counted since the last reduce, and their seconds.
+        self._work: tuple[float, float] | None = None
+        # What the last merge brought.
+        self._latest: Any = None
+
+    @abc.abstractmethod
+    def push(self, value: Any) -> None:
+        """Adds a value."""
+
+    def peek(self, compile: bool = True, latest_merged_only: bool = False) -> Any:
+        """Returns the statistic and changes nothing.
+
+        Args:
+            compile: If false, the result comes in a list.
+            latest_merged_only: Whether to cover only what the last `merge` brought.
+        """
+        if not latest_merged_only:
+            return self._present(self._held(), compile)
+        if self.is_leaf:
+            raise ValueError(f"{self._owner}: latest_merged_only needs is_leaf=False, not a leaf.")
+        return self._present(self._combine([]) if self._latest is None else self._latest, compile)
+
+    def reduce(self, compile: bool = True) -> Any:
+        """Empties the window. Returns the statistic, or if not `compile` a Stats to ship."""
+        held, work = self._held(), self._work
+        self._after_reduce()
+        self._work = work and (0.0, 0.0)
+        if compile:
+            return self._present(held, compile)
+        shipped = self.clone()
+        shipped._absorb(held)
+        shipped._work = work
+        return shipped
+
+    def merge(self, incoming_stats: Iterable[StatsBase]) -> None:
+        """Adds all that `incoming_stats` hold, evicting nothing. They are left as they are."""
+        incoming = list(incoming_stats)
+        self._check_merge(incoming)
+        if not incoming:
+            return
+        self._latest = self._combine([other._held() for other in incoming])
+        self._absorb(self._latest)
+        for other in incoming:
+            if other._work:
+                self._count_work(*other._work)
+
+    def clone(self: S, init_overrides: Mapping[str, Any] | None = None) -> S:
+        """Returns an empty Stats with these settings, except for `init_overrides`."""
+        return type(self)(**{**self._settings(), **(init_overrides or {})})
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> StatsBase:
+        """Makes a Stats from the result of `get_state`, settings included."""
+        kind = state.get("kind") if isinstance(state, Mapping) else None
+        found = cls if hasattr(cls, "stats_cls_identifier") else CLASSES.get(str(kind))
+        if found is None:
+            raise ValueError(checks.expected(cls.__name__, "the state of a Stats", state))
+        stats = found()
+        stats.set_state(state)
+        return stats
+
+    def __enter__(self: S) -> S:
+        self._stopwatch.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.push(self._stopwatch.stop())
+
+    @abc.abstractmethod
+    def __len__(self) -> int:
+        """How many values the statistic covers."""
+
+    def __float__(self) -> float:
+        value = self.peek()
+        if isinstance(value, dict | list) or value is None:
+            raise ValueError(checks.expected(self._owner, "one number to convert", value))
+        return float(value)
+
+    def __int__(self) -> int:
+        return int(float(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(self.peek(), spec)
+
+    def __repr__(self) -> str:
+        return f"{self._owner}({self.peek()!r}; len={len(self)})"
+
+    __eq__, __lt__, __le__ = map(_on_floats, (operator.eq, operator.lt, operator.le))
+    __gt__, __ge__ = map(_on_floats, (operator.gt, operator.ge))
+    __add__, __sub__, __mul__ = map(_on_floats, (operator.add, operator.sub, operator.mul))
+
+    # A subclass chooses what a "part" is: a summary of values, which can be saved as state.
+
+    @abc.abstractmethod
+    def _held(self) -> Any:
+        """A part for all that was pushed or merged."""
+
+    @abc.abstractmethod
+    def _combine(self, parts: list[Any]) -> Any:
+        """One part for several, or for none."""
+
+    @abc.abstractmethod
+    def _absorb(self, part: Any) -> None:
+        """Adds a part, outside the window."""
+
+    @abc.abstractmethod
+    def _present(self, part: Any, compile: bool) -> Any:
+        """The statistic of a part."""
+
+    @abc.abstractmethod
+    def _after_reduce(self) -> None:
+        """Forgets what a reduce hands over."""
+
+    def _accept(self, value: Any) -> Any:
+        """Returns `value` in a form that `push` is sure to take, or raises."""
+        return value
+
+    def _settings(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {"is_root": self.is_root, "is_leaf": self.is_leaf}
+
+    def _check_merge(self, incoming: list[StatsBase]) -> None:
+        if self.is_leaf:
+            raise ValueError(f"{self._owner}: merge() needs is_leaf=False, and this is a leaf.")
+        for other in incoming:
+            if not isinstance(other, StatsBase) or other._kind != self._kind:
+                raise ValueError(checks.expected(self._owner, "its own kind to merge", other))
+
+    def _count_work(self, units: float, seconds: float) -> None:
+        before = self._work or (0.0, 0.0)
+        self._work = before[0] + units, before[1] + seconds
+
+    def _dump(self) -> dict[str, Any]:
+        return {"settings": self._settings(), "work": self._work, "latest": self._latest}
+
+    def _load(self, data: dict[str, Any]) -> None:
+        type(self).__init__(self, **data["settings"])
+        self._work, self._latest = data["work"], data["latest"]

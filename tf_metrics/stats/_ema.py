@@ -1,0 +1,69 @@
+"""The exponential moving average."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tf_metrics._core import checks, reducers
+from tf_metrics._core.checks import PLAIN_NUMBERS
+from tf_metrics.stats._numbers import NOTHING, NumberStats, Part
+
+
+class EmaStats(NumberStats):
+    """An exponential moving average, which `reduce` leaves running.
+
+    It depends on the order of its values, which workers do not share. A merge therefore gives the
+    mean of the leaves' averages, the same for any shape of tree.
+
+    Args:
+        ema_coeff: The weight of each new value, above 0 and at most 1.
+        is_root: Whether it is the top of a tree of workers.
+        is_leaf: Whether it is at the bottom.
+    """
+
+    stats_cls_identifier = "ema"
+
+    def __init__(
+        self, ema_coeff: float = 0.01, is_root: bool = False, is_leaf: bool = True
+    ) -> None:
+        self._coeff = checks.number("EmaStats", ema_coeff)
+        if not 0 < self._coeff <= 1:
+            raise ValueError(checks.expected("EmaStats", "`ema_coeff` in (0, 1]", ema_coeff))
+        # A value this far back weighs under e**-64, so a tensor that old need not be kept.
+        super().__init__(is_root, is_leaf, horizon=math.ceil(64 / self._coeff))
+        self._average = math.nan
+
+    def push(self, value: Any) -> None:
+        """Adds a number."""
+        if type(value) not in PLAIN_NUMBERS or self._waiting:
+            self._push_slowly(value)
+        elif value == value:
+            average, coeff = self._average, self._coeff
+            if average == average:
+                self._average = coeff * float(value) + (1.0 - coeff) * average
+            else:
+                self._average = float(value)
+
+    def __len__(self) -> int:
+        return 1
+
+    def _own(self) -> Part:
+        return NOTHING if math.isnan(self._average) else ([self._average], 1, 1)
+
+    def _compress(self, terms: Sequence[float]) -> Sequence[float]:
+        return reducers.exact_terms(terms)
+
+    def _finish(self, terms: Sequence[float], count: int) -> float:
+        return reducers.exact_sum(terms) / count
+
+    def _settings(self) -> dict[str, Any]:
+        return {**super()._settings(), "ema_coeff": self._coeff}
+
+    def _dump(self) -> dict[str, Any]:
+        return {**super()._dump(), "average": self._average}
+
+    def _load(self, data: dict[str, Any]) -> None:
+        super()._load(data)
+        self._average = float(data["average"])

@@ -1,0 +1,98 @@
+"""Values that are kept rather than reduced."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import math
+from typing import Any
+
+from tf_metrics._core import checks
+from tf_metrics.stats._base import StatsBase
+from tf_metrics.stats._series import leaf_window
+
+
+def _snapshot(item: Any) -> Any:
+    """Copies an item, with a tensor as a number or an array."""
+    value = checks.on_host(item)
+    return (
+        value.item()
+        if value is not item and getattr(value, "ndim", 1) == 0
+        else copy.deepcopy(value)
+    )
+
+
+class _Items(StatsBase):
+    """Keeps copies of the latest `size` items. A part is a list of them."""
+
+    def __init__(self, size: int | None, is_root: bool, is_leaf: bool) -> None:
+        super().__init__(is_root, is_leaf)
+        self._items: collections.deque[Any] = collections.deque(maxlen=size)
+
+    def push(self, item: Any) -> None:
+        """Adds a copy of any object. A PyTorch tensor stays on its device until it is read."""
+        self._items.append(item.detach().clone() if hasattr(item, "detach") else _snapshot(item))
+
+    def _held(self) -> list[Any]:
+        return [_snapshot(item) for item in self._items]
+
+    def _combine(self, parts: list[list[Any]]) -> list[Any]:
+        return [item for part in parts for item in part]
+
+    def _absorb(self, part: list[Any]) -> None:
+        self._items.extend(part)
+
+    def _after_reduce(self) -> None:
+        self._items.clear()
+
+    def _dump(self) -> dict[str, Any]:
+        return {**super()._dump(), "items": self._held()}
+
+    def _load(self, data: dict[str, Any]) -> None:
+        super()._load(data)
+        self._absorb(data["items"])
+
+
+class ItemStats(_Items):
+    """The last item pushed or merged, or None."""
+
+    stats_cls_identifier = "item"
+
+    def __init__(self, is_root: bool = False, is_leaf: bool = True) -> None:
+        super().__init__(1, is_root, is_leaf)
+
+    def __len__(self) -> int:
+        return 1
+
+    def _present(self, part: list[Any], compile: bool) -> Any:
+        item = part[-1] if part else None
+        return item if compile else [item]
+
+
+class ItemSeriesStats(_Items):
+    """A list of the latest items. It takes the arguments of `SeriesStats`.
+
+    As in RLlib, while there is none `peek` gives NaN and `reduce` an empty list.
+    """
+
+    stats_cls_identifier = "item_series"
+
+    def __init__(
+        self, window: float | None = None, is_root: bool = False, is_leaf: bool = True
+    ) -> None:
+        super().__init__(leaf_window("ItemSeriesStats", window, is_leaf), is_root, is_leaf)
+        self._window = window
+
+    def peek(self, compile: bool = True, latest_merged_only: bool = False) -> Any:
+        """Returns the items and changes nothing."""
+        items = super().peek(compile, latest_merged_only)
+        return items if items or not compile else math.nan
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def _present(self, part: list[Any], compile: bool) -> list[Any]:
+        return list(part)
+
+    def _settings(self) -> dict[str, Any]:
+        return {**super()._settings(), "window": self._window}

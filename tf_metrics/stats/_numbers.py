@@ -1,0 +1,99 @@
+"""The base of numeric statistics: exact parts, and PyTorch tensors that wait on their device."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tf_metrics._core import checks
+from tf_metrics.stats._base import StatsBase
+
+# A part is `(terms, count, size)`: numbers that stand for `count` values, of the `size` that were
+# pushed with NaNs. For a sum the terms add up to it exactly, and for a minimum there is just one.
+Part = tuple[Sequence[float], int, int]
+NOTHING: Part = ((), 0, 0)
+
+
+def part_of(values: Sequence[float]) -> Part:
+    size = len(values)
+    if math.isnan(sum(values)):
+        values = [value for value in values if not math.isnan(value)]
+    return values, len(values), size
+
+
+class NumberStats(StatsBase):
+    """A statistic of numbers. NaN is skipped, and the statistic of nothing is NaN."""
+
+    def __init__(self, is_root: bool, is_leaf: bool, horizon: int | None) -> None:
+        """`horizon` is how many of the latest pushes can still affect the result."""
+        super().__init__(is_root, is_leaf)
+        self._merged: Part = NOTHING
+        # Tensors not yet read, and to keep the order, the numbers that came after them.
+        self._waiting: collections.deque[Any] = collections.deque(maxlen=horizon)
+
+    @abc.abstractmethod
+    def _own(self) -> Part:
+        """A part for the values pushed here and not yet moved to `_merged`."""
+
+    @abc.abstractmethod
+    def _compress(self, terms: Sequence[float]) -> Sequence[float]:
+        """As few terms as give the same statistic."""
+
+    @abc.abstractmethod
+    def _finish(self, terms: Sequence[float], count: int) -> Any:
+        """The statistic of at least one value."""
+
+    def _accept(self, value: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(value, torch.Tensor):
+            return checks.number(self._owner, value)
+        if value.numel() != 1 or value.is_complex():
+            raise ValueError(
+                f"{self._owner}: expected one number, got {value.dtype} of {tuple(value.shape)}."
+            )
+        return value.detach().reshape(()).clone()
+
+    def _push_slowly(self, value: Any) -> None:
+        value = self._accept(value)
+        if type(value) is float and not self._waiting:
+            self.push(value)
+        else:
+            self._waiting.append(value)
+
+    def _read_waiting(self) -> None:
+        values = [float(value) for value in self._waiting]
+        self._waiting.clear()
+        for value in values:
+            self.push(value)
+
+    def _held(self) -> Part:
+        self._read_waiting()
+        own = self._own()
+        return self._combine([self._merged, own]) if self._merged[2] else own
+
+    def _combine(self, parts: list[Part]) -> Part:
+        terms = self._compress([term for part in parts for term in part[0]])
+        return terms, sum(part[1] for part in parts), sum(part[2] for part in parts)
+
+    def _absorb(self, part: Part) -> None:
+        self._merged = self._combine([self._merged, part])
+
+    def _present(self, part: Part, compile: bool) -> Any:
+        value = self._finish(part[0], part[1]) if part[1] else math.nan
+        return value if compile else [value]
+
+    def _after_reduce(self) -> None:
+        self._merged = NOTHING
+
+    def _dump(self) -> dict[str, Any]:
+        self._read_waiting()
+        return {**super()._dump(), "merged": self._merged}
+
+    def _load(self, data: dict[str, Any]) -> None:
+        super()._load(data)
+        terms, count, size = data["merged"]
+        self._merged = [float(term) for term in terms], int(count), int(size)

@@ -1,0 +1,107 @@
+"""Sums, and their rates."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from tf_metrics._core import reducers
+from tf_metrics.stats._numbers import Part
+from tf_metrics.stats._series import Summed
+
+
+class SumStats(Summed):
+    """The sum since the last `reduce`.
+
+    It takes the arguments of `SeriesStats`, and `with_throughput` to offer `throughputs`.
+    """
+
+    stats_cls_identifier = "sum"
+
+    def __init__(
+        self,
+        window: float | None = None,
+        is_root: bool = False,
+        is_leaf: bool = True,
+        *,
+        with_throughput: bool = False,
+    ) -> None:
+        super().__init__(window, is_root, is_leaf)
+        self.has_throughputs = bool(with_throughput)
+        self.initialize_throughput_reference_time(time.perf_counter())
+
+    @property
+    def throughputs(self) -> Any:
+        """The sum a second, since the last `reduce`."""
+        return self._rate(self._reduced)
+
+    def initialize_throughput_reference_time(self, time: float) -> None:
+        """Counts rates from `time`, a reading of `time.perf_counter`."""
+        # Marks `(time, sum)`.
+        self._reduced = self._restored = time, 0.0
+
+    def _rate(self, mark: tuple[float, float]) -> float:
+        if not self.has_throughputs:
+            raise ValueError(f"{self._owner}: throughputs need with_throughput=True.")
+        seconds = time.perf_counter() - mark[0]
+        return (self.peek() - mark[1]) / seconds if seconds > 0 else math.nan
+
+    def _finish(self, terms: Sequence[float], count: int) -> float:
+        return reducers.exact_sum(terms)
+
+    def _mark(self) -> tuple[float, float]:
+        return time.perf_counter(), reducers.exact_sum(self._held()[0])
+
+    def _after_reduce(self) -> None:
+        super()._after_reduce()
+        self._reduced = time.perf_counter(), 0.0
+
+    def _settings(self) -> dict[str, Any]:
+        return {**super()._settings(), "with_throughput": self.has_throughputs}
+
+    def _load(self, data: dict[str, Any]) -> None:
+        super()._load(data)
+        self._reduced = self._restored = self._mark()
+
+
+class LifetimeSumStats(SumStats):
+    """A counter, 0 at first. A root keeps its total. Others hand theirs over at each `reduce`.
+
+    Args:
+        with_throughput: Whether to offer `throughputs`.
+        is_root: Whether it is the top of a tree of workers.
+        is_leaf: Whether it is at the bottom.
+    """
+
+    stats_cls_identifier = "lifetime_sum"
+
+    def __init__(
+        self, with_throughput: bool = False, is_root: bool = False, is_leaf: bool = True
+    ) -> None:
+        super().__init__(None, is_root, is_leaf, with_throughput=with_throughput)
+
+    @property
+    def throughputs(self) -> dict[str, float]:
+        """`throughput_since_last_reduce` and, at a root, `throughput_since_last_restore`."""
+        rates = {"throughput_since_last_reduce": self._rate(self._reduced)}
+        if self.is_root:
+            rates["throughput_since_last_restore"] = self._rate(self._restored)
+        return rates
+
+    def __len__(self) -> int:
+        return 1
+
+    def _present(self, part: Part, compile: bool) -> Any:
+        total = reducers.exact_sum(part[0])
+        return total if compile else [total]
+
+    def _after_reduce(self) -> None:
+        if self.is_root:
+            self._reduced = self._mark()
+        else:
+            super()._after_reduce()
+
+    def _settings(self) -> dict[str, Any]:
+        return {key: value for key, value in super()._settings().items() if key != "window"}

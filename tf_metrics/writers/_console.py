@@ -1,0 +1,43 @@
+"""A table on the terminal."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, TextIO
+
+import numpy as np
+
+from tf_metrics._core.text import printable
+from tf_metrics.writers._base import Writer
+from tf_metrics.writers._rows import Row, describe
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return ", ".join(f"{name} {_cell(x)}" for name, x in describe(value).items())
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+    return printable(str(value))
+
+
+class ConsoleWriter(Writer):
+    """Prints each row as a table.
+
+    >>> ConsoleWriter().write(3, {"train": {"loss": 0.25}, "phase": "warm-up"})
+    step 3
+      train/loss  0.25
+      phase       warm-up
+
+    Args:
+        stream: By default, standard output.
+    """
+
+    def __init__(self, stream: TextIO | None = None) -> None:
+        super().__init__()
+        self._stream = stream
+
+    def _write(self, step: int, row: Row) -> None:
+        cells = [(printable(key), _cell(value)) for key, value in row.items()]
+        width = max((len(key) for key, _ in cells), default=0)
+        lines = [f"step {step}", *(f"  {key:<{width}}  {cell}" for key, cell in cells)]
+        print("\n".join(lines), file=self._stream or sys.stdout, flush=True)

@@ -1,0 +1,94 @@
+"""One JSON object a line."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import mmap
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_metrics.writers._base import Writer
+from tf_metrics.writers._rows import Row
+
+RESERVED = ("step", "wall_time")
+
+
+def _strict(value: Any) -> Any:
+    """Spells NaN and the infinities as strings, since JSON has no such numbers."""
+    if isinstance(value, np.ndarray):
+        return value.tolist() if np.isfinite(value).all() else [_strict(x) for x in value]
+    if isinstance(value, float | np.floating):
+        return float(value) if math.isfinite(value) else json.dumps(float(value))
+    return value
+
+
+class JsonlWriter(Writer):
+    """Appends a line of strict JSON for each row: `step`, `wall_time` and the flat keys.
+
+    NaN and the infinities are the strings "NaN", "Infinity" and "-Infinity". Each row goes to the
+    operating system at once. If a killed process left a torn last line, it is cut off.
+
+    Args:
+        path: A local file. Missing folders are made.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        super().__init__()
+        self.path = Path(path)
+        with self._naming_the_path():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("a+b", buffering=0)
+            self._finish_last_line()
+
+    def _write(self, step: int, row: Row) -> None:
+        for key in RESERVED:
+            if key in row:
+                raise ValueError(f"JsonlWriter: the key {key!r} is its own. Rename yours.")
+        record = {"step": step, "wall_time": time.time()} | {k: _strict(v) for k, v in row.items()}
+        line = json.dumps(record, allow_nan=False).encode() + b"\n"
+        written = 0
+        with self._naming_the_path():
+            try:
+                while written < len(line):
+                    written += self._file.write(line[written:])
+            except OSError:
+                if written:  # Take half a row back, or it would spoil the next one.
+                    self._file.truncate(self._file.tell() - written)
+                raise
+
+    def _close(self) -> None:
+        self._file.close()
+
+    def _finish_last_line(self) -> None:
+        if not os.fstat(self._file.fileno()).st_size:
+            return
+        with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            start = content.rfind(b"\n") + 1
+            tail = content[start:]
+        if not tail:
+            return
+        try:
+            json.loads(tail)
+        except ValueError:
+            if tail.lstrip(b"\0")[:1] not in (b"{", b""):
+                self._file.close()
+                raise ValueError(f"JsonlWriter: {self.path} does not end in a JSON row.") from None
+            warnings.warn(f"{self.path}: cutting off a torn last line.", stacklevel=3)
+            self._file.truncate(start)
+        else:
+            self._file.write(b"\n")
+
+    @contextlib.contextmanager
+    def _naming_the_path(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.path)) from error

@@ -1,0 +1,48 @@
+"""Several writers as one."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from tf_metrics._core import checks
+from tf_metrics.writers._base import Writer
+from tf_metrics.writers._rows import Row
+
+
+class MultiWriter(Writer):
+    """Passes each call to all of `writers`.
+
+    One that fails is reported by a RuntimeWarning, and the others still get the row. If all fail,
+    the row has gone nowhere, and the first error is raised.
+    """
+
+    def __init__(self, writers: Iterable[Any]) -> None:
+        super().__init__()
+        self.writers = list(writers)
+        for writer in self.writers:
+            if not hasattr(writer, "write"):
+                raise TypeError(checks.expected("MultiWriter", "writers", writer))
+
+    def _write(self, step: int, row: Row) -> None:
+        self._each("write", step, row)
+
+    def _flush(self) -> None:
+        self._each("flush")
+
+    def _close(self) -> None:
+        self._each("close")
+
+    def _each(self, method: str, *args: Any) -> None:
+        failures = []
+        for writer in self.writers:
+            try:
+                getattr(writer, method)(*args)
+            except Exception as error:
+                failures.append((writer, error))
+        for writer, failure in failures:
+            message = f"{type(writer).__name__}.{method} failed: {failure}"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        if failures and len(failures) == len(self.writers):
+            raise failures[0][1]

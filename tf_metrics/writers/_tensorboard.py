@@ -1,0 +1,141 @@
+"""Event files for TensorBoard."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import errno
+import os
+import socket
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tf_metrics.writers._base import Writer
+from tf_metrics.writers._rows import Row
+
+_BUCKETS = 30
+# A flush uploads the whole file to an object store, so there it waits this long.
+_REMOTE_FLUSH_SECONDS = 60
+# In a file of this version, TensorBoard's Python reader drops a tag's old tail when that tag's step
+# goes back. Version 2 needs a restart marker for that, which drops the later points of every tag,
+# those on other x axes too. The default reader, in Rust, goes by tag in any version.
+_FILE_VERSION = "brain.Event:1"
+
+
+def _fill_histogram(histogram: Any, values: np.ndarray) -> None:
+    low, high = values.min(), values.max()
+    weights = np.linspace(0, 1, _BUCKETS + 1)[1:] if low < high else np.ones(1)
+    limits = np.maximum.accumulate(low * (1 - weights) + high * weights)
+    counts = np.bincount(limits[:-1].searchsorted(values), minlength=len(limits))
+    histogram.min, histogram.max, histogram.num = low, high, values.size
+    with np.errstate(over="ignore"):
+        histogram.sum, histogram.sum_squares = values.sum(), values @ values
+    histogram.bucket_limit.extend(limits.tolist())
+    histogram.bucket.extend(counts.tolist())
+
+
+class TensorBoardWriter(Writer):
+    """Writes numbers as scalars, arrays as histograms of their finite values, and strings as text.
+
+    It works the same eagerly and beside a session, and needs no default writer. After a resume from
+    an earlier step, TensorBoard shows one curve without the old tail.
+
+    Args:
+        logdir: Any path that `tf.io.gfile` takes. Local rows are flushed at once. Others are
+            flushed by a write a minute after the last flush, by `flush()`, and at exit.
+    """
+
+    def __init__(self, logdir: str | os.PathLike[str]) -> None:
+        import tensorflow as tf  # Here, so that the other writers run without it.
+
+        super().__init__()
+        self._tf = tf
+        self.logdir = os.fspath(logdir)
+        self._file: Any = None
+        self._interval = _REMOTE_FLUSH_SECONDS if "://" in self.logdir else 0
+        self._last_step = 0
+        # The tags written since the step last went back, if it may have.
+        self._renewed: set[str] | None = None
+        with self._naming_the_path():
+            tf.io.gfile.makedirs(self.logdir)
+            if any("tfevents" in name for name in tf.io.gfile.listdir(self.logdir)):
+                self._renewed = set()
+            self._open()
+        if self._interval:
+            atexit.register(self.close)
+
+    def _write(self, step: int, row: Row) -> None:
+        event = self._event(step, row)
+        tags = [value.tag for value in event.summary.value] if self._went_back(step) else []
+        with self._naming_the_path():
+            if self._file is None:
+                self._open()
+            if self._renewed is not None and not self._renewed.issuperset(tags):
+                # The Python reader notices a step that goes back only against the event just
+                # before. An empty one shows it that for tags that first reappear in a later row.
+                self._renewed.update(tags)
+                self._put(
+                    self._tf.compat.v1.Event(wall_time=time.time(), step=step + 1, summary={})
+                )
+            if event.summary.value:
+                self._put(event)
+        if time.monotonic() - self._flushed >= self._interval:
+            self._flush()
+
+    def _went_back(self, step: int) -> bool:
+        """Whether the logs may hold points from `step` on."""
+        if step < self._last_step:
+            self._renewed = set()
+        self._last_step = step
+        return self._renewed is not None
+
+    def _event(self, step: int, row: Row) -> Any:
+        event = self._tf.compat.v1.Event(wall_time=time.time(), step=step)
+        add = event.summary.value.add
+        for tag, value in row.items():
+            if isinstance(value, float | int):
+                add(tag=tag, simple_value=float(value))
+            elif isinstance(value, str):
+                metadata = {"plugin_data": {"plugin_name": "text"}}
+                add(tag=tag, tensor=self._tf.make_tensor_proto(value), metadata=metadata)
+            elif value is not None and (finite := value[np.isfinite(value)]).size:
+                _fill_histogram(add(tag=tag).histo, finite.astype(np.float64))
+        return event
+
+    def _open(self) -> None:
+        # TensorBoard reads files in the order of their names.
+        seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+        name = (
+            f"events.out.tfevents.{seconds}.{nanoseconds:09d}.{socket.gethostname()}.{os.getpid()}"
+        )
+        self._file = self._tf.io.TFRecordWriter(self._tf.io.gfile.join(self.logdir, name))
+        self._put(self._tf.compat.v1.Event(wall_time=time.time(), file_version=_FILE_VERSION))
+        self._flush()
+
+    def _put(self, event: Any) -> None:
+        self._file.write(event.SerializeToString())
+
+    def _flush(self) -> None:
+        if self._file is not None:
+            with self._naming_the_path():
+                self._file.flush()
+        self._flushed = time.monotonic()
+
+    def _close(self) -> None:
+        atexit.unregister(self.close)
+        if self._file is not None:
+            with self._naming_the_path():
+                self._file.close()
+
+    @contextlib.contextmanager
+    def _naming_the_path(self) -> Iterator[None]:
+        try:
+            yield
+        except self._tf.errors.OpError as error:
+            self._file = None  # It may end in half a record, so the next row starts another.
+            codes = {"ResourceExhaustedError": errno.ENOSPC, "PermissionDeniedError": errno.EACCES}
+            code = codes.get(type(error).__name__, errno.EIO)
+            raise OSError(code, error.message, self.logdir) from error
