@@ -6,7 +6,7 @@ import pytest
 import tf_metrics
 from tests.support import processes
 
-LIGHT = ["history_buffer", "trajectory", "stats", "metrics_logger", "writers"]
+LIGHT = ["history_buffer", "trajectory", "stats", "metrics_logger", "writers", "reporting"]
 
 
 def test_light_modules_import_nothing_heavy():

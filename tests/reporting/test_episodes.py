@@ -1,0 +1,141 @@
+import copy
+import math
+import pickle
+import threading
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.support.steps import FIRST, LAST, Reference, episode, feed, random_steps, stack, step
+from tf_metrics.reporting import EpisodeCollector, EpisodeRecord, summarize_episodes
+
+
+def pairs(records):
+    return [(record.episode_length, record.episode_reward) for record in records]
+
+
+@pytest.mark.parametrize("lanes", [None, 1, 5, 1100])
+def test_the_collector_hands_over_what_the_reference_saw(lanes):
+    rng = np.random.default_rng(0)
+    collector, reference, handed = EpisodeCollector(), Reference(), []
+    for each in random_steps(rng, 60, lanes):
+        collector(each), reference(each)
+        match rng.integers(12):
+            case 0:
+                handed += collector.get_metrics()
+            case 1:
+                saved, collector = collector.get_state(), EpisodeCollector()
+                collector.set_state(saved)
+            case 2:
+                collector = pickle.loads(pickle.dumps(collector))
+    handed += collector.get_metrics()
+    assert pairs(handed) == list(zip(reference.lengths, reference.returns, strict=True))
+    assert collector.get_metrics() == []
+
+
+def test_rollouts_and_traced_calls():
+    steps = random_steps(np.random.default_rng(1), 20, 3)
+    traced, rolled = EpisodeCollector(), EpisodeCollector()
+    feed(tf.function(lambda each: traced(each)), steps)
+    rolled.call_rollout(stack(steps))
+    wanted = feed(EpisodeCollector(), steps).get_metrics()
+    assert wanted
+    assert traced.get_metrics() == rolled.get_metrics() == wanted
+
+
+def test_an_overflow_keeps_the_latest_and_is_counted_and_warned_of():
+    collector = EpisodeCollector(max_backlog=2)
+    with pytest.warns(UserWarning, match="more than 2 episodes") as caught:
+        feed(collector, [each for reward in range(5) for each in episode(reward)])
+    assert len(caught) == 1
+    assert (collector.num_dropped, pairs(collector.get_metrics())) == (3, [(1, 3), (1, 4)])
+    with pytest.raises(ValueError, match="max_backlog"):
+        EpisodeCollector(0)
+
+
+def test_a_dict_reward_gives_its_sum_and_its_parts():
+    collector = EpisodeCollector()
+    collector(step(FIRST, LAST, {"a": np.float32(1), "b": np.float32([2, 4])}))
+    parts = {"reward/a": 1, "reward/b/0": 2, "reward/b/1": 4}
+    assert collector.get_metrics() == [EpisodeRecord(1, 7, custom_metrics=parts)]
+
+
+def test_one_thread_may_collect_while_another_observes():
+    collector, steps = EpisodeCollector(), [step([FIRST] * 2, [LAST] * 2)] * 5000
+    thread = threading.Thread(target=feed, args=(collector, steps))
+    thread.start()
+    count = 0
+    while thread.is_alive():
+        count += len(collector.get_metrics())
+    assert count + len(collector.get_metrics()) == 10_000
+
+
+def test_records_share_no_default():
+    EpisodeRecord().custom_metrics["x"] = 1
+    assert EpisodeRecord() == (0, 0, {}, {}, {}, {}, {}, False, {})
+    assert copy.deepcopy(EpisodeRecord(2, media={"a": 1})) == EpisodeRecord(2, media={"a": 1})
+
+
+def random_record(rng, cls):
+    def some(make):
+        return {name: make() for name in "abc" if rng.random() < 0.5}
+
+    return cls(
+        episode_length=int(rng.integers(1, 99)),
+        episode_reward=rng.normal(),
+        agent_rewards={(i, f"p{rng.integers(2)}"): rng.normal() for i in range(rng.integers(4))},
+        custom_metrics={
+            **some(lambda: rng.choice([math.nan, rng.normal(), 1])),
+            "vector": rng.choice([math.nan, 1, 2, 3, 4, 5], 2),
+        },
+        perf_stats=some(rng.random),
+        hist_data=some(lambda: rng.random(rng.integers(3)).tolist()),
+        media=some(lambda: f"clip{rng.integers(9)}"),
+        episode_faulty=rng.random() < 0.2,
+        connector_metrics={"p0": {"agent": some(rng.random), "action": some(rng.random)}},
+    )
+
+
+def assert_same(ours, theirs):
+    if isinstance(theirs, dict):
+        assert ours.keys() == theirs.keys()
+        for key in theirs:
+            assert_same(ours[key], theirs[key])
+    elif isinstance(theirs, list):
+        np.testing.assert_equal(ours, theirs)
+    else:
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize("count", [0, 1, 2, 10, 200])
+def test_the_summary_is_that_of_rllib(count, keep):
+    oracle = pytest.importorskip("ray.rllib.evaluation.metrics")
+    assert EpisodeRecord._fields == oracle.RolloutMetrics._fields
+    for seed, cls in enumerate([EpisodeRecord, oracle.RolloutMetrics]):
+        rng = np.random.default_rng([seed, count])
+        records = [random_record(rng, cls) for _ in range(count)]
+        for new in (None, records[: count // 2]):
+            args = records, new, keep
+            assert_same(summarize_episodes(*args), oracle.summarize_episodes(*args))
+
+
+def test_two_agents_on_one_policy_both_count():
+    summary = summarize_episodes([EpisodeRecord(agent_rewards={("a", "p"): 2, ("b", "p"): 20})])
+    assert summary["hist_stats"]["policy_p_reward"] == [2, 20]
+    assert summary["policy_reward_mean"] == {"p": 11}
+
+
+def test_a_nan_return_shows_wherever_it_stands():
+    for rewards in ([1, math.nan], [math.nan, 1]):
+        summary = summarize_episodes(EpisodeRecord(1, reward) for reward in rewards)
+        assert all(math.isnan(summary[f"episode_reward_{key}"]) for key in ("min", "max", "mean"))
+
+
+def test_custom_metrics_of_varying_length_pool():
+    records = [EpisodeRecord(custom_metrics={"x": x}) for x in ([1, 2], [6], [math.nan, 9], [])]
+    assert summarize_episodes(records)["custom_metrics"] == {"x_mean": 3, "x_min": 1, "x_max": 6}
+    with pytest.raises(TypeError, match="numbers for 'x'"):
+        summarize_episodes([EpisodeRecord(custom_metrics={"x": "high"})])

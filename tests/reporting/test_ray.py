@@ -1,0 +1,55 @@
+"""On a real Ray, which stays on loopback: see examples/local_ray.py."""
+
+import importlib.util
+import json
+
+import pytest
+
+from tests.support import events, processes
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs Ray")
+
+
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory):
+    script = processes.ROOT / "tests/support/ray_faults.py"
+    return json.loads(processes.run(script, tmp_path_factory.mktemp("ray")).splitlines()[-1])
+
+
+def test_a_late_answer_counts_once_and_is_not_asked_for_twice(seen):
+    assert seen["late_answer"] == {
+        "asked": 1,
+        "episode_reward_mean": [1, 1, 2, 2],
+        "episodes_this_iter": [1, 0, 1, 0],
+        "timesteps_total": [1, 1, 2, 2],
+        "num_healthy_workers": [2, 2, 2, 2],
+    }
+
+
+def test_dead_and_raising_actors_cost_no_others_data_and_a_restarted_one_rejoins(seen):
+    assert seen["death"] == [[1, [1]], [2, [16]], [2, [8]]]
+    assert any("is dead" in message for message in seen["messages"])
+    assert any("no metrics today" in message for message in seen["messages"])
+
+
+def test_every_episode_handed_over_is_counted_exactly_once(seen):
+    run = seen["fault_run"]
+    assert run["faults"] == ["die", "kill", "raise", "stall"]
+    assert run["counted"] == run["handed"]
+    assert 0 < run["steps"] == len(set(run["counted"])) < run["played"]
+    assert run["healthy"] == 3
+
+
+def test_reporting_needs_no_tensorflow(seen):
+    assert seen["tensorflow"] is False
+
+
+def test_the_example_ends_in_tensorboard(tmp_path):
+    example = processes.ROOT / "examples/ray_workers.py"
+    processes.run(example, tmp_path, "--workers", 2, "--iterations", 3)
+    curves = events.read(tmp_path)
+    assert [step for step, _ in curves["episode_reward_mean"]] == [1000, 2000, 3000]
+    assert all(10 < value < 50 for _, value in curves["episode_reward_mean"])
+    assert curves["num_healthy_workers"][-1] == (3000, 2)
+    assert curves["timers/sample_throughput"][-1][1] > 0
+    assert events.plugin(tmp_path, "hist_stats/episode_reward") == "histograms"

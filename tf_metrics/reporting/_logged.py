@@ -1,0 +1,113 @@
+"""The logger's part in a report: what workers add to it, and what is read from it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from tf_metrics._core import checks, paths
+from tf_metrics._core.paths import Path
+from tf_metrics.metrics_logger import MetricsLogger
+from tf_metrics.reporting._workers import LOG
+from tf_metrics.stats import EmaStats, LifetimeSumStats, StatsBase
+
+SAMPLED, TRAINED = "num_steps_sampled", "num_steps_trained"
+TRAINED_THIS_ITER, AGENT_SAMPLED = "num_steps_trained_this_iter", "num_agent_steps_sampled"
+
+
+def checked(owner: str, logger: Any) -> MetricsLogger:
+    if not isinstance(logger, MetricsLogger):
+        raise TypeError(checks.expected(owner, "a MetricsLogger as `logger`", logger))
+    return logger
+
+
+def step_key(by_steps_trained: bool) -> str:
+    return TRAINED if by_steps_trained else SAMPLED
+
+
+def count(logger: MetricsLogger, key: str) -> Any:
+    """The value of a counter, or 0 if nothing was counted."""
+    value = logger.peek(key, default=0)
+    if not isinstance(value, int | float | None):
+        raise TypeError(checks.expected("The logger", f"one number under {key!r}", value))
+    return _whole(value) if value and not math.isnan(value) else 0
+
+
+def is_counter(logger: MetricsLogger, key: str) -> bool:
+    return isinstance(logger._stats.get((key,)), LifetimeSumStats)
+
+
+def is_logged_here(logger: MetricsLogger, key: str) -> bool:
+    """Whether `key` moves without word from the workers."""
+    return getattr(logger._stats.get((key,)), "is_leaf", False)
+
+
+def merge(logger: MetricsLogger, shipped: Mapping[Any, Any]) -> None:
+    """Adds what a worker's logger gave. A key that does not fit costs no other key."""
+    for path, stats in paths.walk(shipped):
+        try:
+            with logger._lock:
+                _merge_one(logger, path, stats)
+        except (TypeError, ValueError) as error:
+            LOG.error("A worker's value is left out of the report. %s", error)
+
+
+def _merge_one(logger: MetricsLogger, path: Path, stats: Any) -> None:
+    if isinstance(stats, LifetimeSumStats):
+        if stats.is_root:
+            raise ValueError(
+                f"{paths.show(path)} comes from a logger with root=True, which ships its whole "
+                "total each time. Give workers MetricsLogger(root=False)."
+            )
+        if getattr(logger._stats.get(path), "is_leaf", False):
+            # Counted here too. A leaf takes no merge, but for a counter a push is the same.
+            return logger.log_value(path, stats.peek(), reduce="lifetime_sum")
+    return logger.aggregate([{path: stats}])
+
+
+def sections(logger: MetricsLogger) -> dict[str, dict[Any, Any]]:
+    """Reduces the logger into `timers`, `info` and `custom_metrics`, without its empty keys."""
+    found: dict[str, list[tuple[Path, Any]]] = {"timers": [], "info": [], "custom_metrics": []}
+    with logger._lock:
+        for path, stats in logger._stats.items():
+            section = "info" if stats._work is None else "timers"
+            if len(path) > 1 and path[0] in ("timers", "custom_metrics"):
+                section, path = path[0], path[1:]
+            *parents, name = path
+            values = _timer(stats) if section == "timers" else _plain(stats)
+            found[section] += [
+                ((*parents, f"{name}{suffix}" if suffix else name), value)
+                for suffix, value in values.items()
+            ]
+    return {section: paths.nest(leaves) for section, leaves in found.items()}
+
+
+def _plain(stats: Any) -> dict[str, Any]:
+    """The values of one key, by the suffix that each adds to its name."""
+    rates = {"_throughput": stats.throughputs} if stats.has_throughputs else {}
+    if isinstance(stats, LifetimeSumStats):
+        # Any but a root would hand its total over in a reduce.
+        return {"": _whole(stats.reduce() if stats.is_root else stats.peek()), **rates}
+    size, value = len(stats), stats.reduce()
+    empty = not size or value is None or (isinstance(stats, EmaStats) and math.isnan(value))
+    return {} if empty else {"": value, **rates}
+
+
+def _timer(stats: StatsBase) -> dict[str, Any]:
+    units, seconds = stats._work or (0.0, 0.0)
+    values = _plain(stats)
+    found = {"_throughput": round(units / seconds, 3)} if seconds else {}
+    return {"_time_ms": _milliseconds(values[""]), **found} if values else found
+
+
+def _milliseconds(seconds: Any) -> Any:
+    if isinstance(seconds, dict):
+        return {key: _milliseconds(value) for key, value in seconds.items()}
+    if isinstance(seconds, list):
+        return [_milliseconds(value) for value in seconds]
+    return round(seconds * 1000, 3) if isinstance(seconds, int | float) else seconds
+
+
+def _whole(number: float) -> Any:
+    return int(number) if float(number).is_integer() else number

@@ -1,0 +1,112 @@
+"""Turns a stream of training steps into a stream of reports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tf_metrics._core import checks
+from tf_metrics._trackable import Checkpointable
+from tf_metrics.metrics_logger import MetricsLogger
+from tf_metrics.reporting import _logged
+from tf_metrics.reporting._collect import CollectMetrics
+from tf_metrics.reporting._gates import OncePerTimeInterval, OncePerTimestepsElapsed
+from tf_metrics.reporting._workers import LOG
+
+_DEFAULTS: dict[str, Any] = {
+    "min_sample_timesteps_per_iteration": 0,
+    "min_train_timesteps_per_iteration": 0,
+    "min_time_s_per_iteration": 0,
+    "metrics_num_episodes_for_smoothing": 100,
+    "metrics_episode_collection_timeout_s": 180,
+    "keep_per_episode_custom_metrics": False,
+}
+# After this many training steps without the gate's counter, it is likely never to come.
+_PATIENCE = 1000
+
+
+class StandardMetricsReporting(Checkpointable):
+    """An iterator of reports, which draws on `train_op` until the next one is due.
+
+    >>> logger = MetricsLogger(root=True)
+    >>> def train():
+    ...     for _ in range(6):
+    ...         yield logger.log_value("num_steps_sampled", 50, reduce="lifetime_sum")
+    >>> config = {"min_sample_timesteps_per_iteration": 100}
+    >>> reports = StandardMetricsReporting(train(), [], config, logger=logger)
+    >>> [report["timesteps_total"] for report in reports]
+    [100, 200, 300]
+
+    Args:
+        train_op: Any iterable. Each item is one training step, and its value is ignored.
+        workers: As for `CollectMetrics`, like `selected_workers` and `logger`.
+        config: The keys in docs/workers.md. Others are ignored, and None is the default.
+        by_steps_trained: Whether trained steps gate the reports and are their total.
+    """
+
+    _kind = "reporting"
+
+    def __init__(
+        self,
+        train_op: Iterable[Any],
+        workers: Any,
+        config: Mapping[str, Any],
+        selected_workers: Iterable[Any] | None = None,
+        by_steps_trained: bool = False,
+        *,
+        logger: MetricsLogger | None = None,
+    ) -> None:
+        super().__init__()
+        if not hasattr(config, "get"):
+            raise TypeError(checks.expected(self._owner, "a dict as `config`", config))
+
+        def setting(key: str) -> Any:
+            return _DEFAULTS[key] if config.get(key) is None else config.get(key)
+
+        self._steps = iter(train_op)
+        self._collect = CollectMetrics(
+            workers,
+            setting("metrics_num_episodes_for_smoothing"),
+            setting("metrics_episode_collection_timeout_s"),
+            setting("keep_per_episode_custom_metrics"),
+            selected_workers,
+            by_steps_trained,
+            logger=logger,
+        )
+        self.logger = self._collect.logger
+        steps = setting(f"min_{'train' if by_steps_trained else 'sample'}_timesteps_per_iteration")
+        self._step_gate = OncePerTimestepsElapsed(steps, by_steps_trained, logger=self.logger)
+        self._time_gate = OncePerTimeInterval(setting("min_time_s_per_iteration"))
+        self._key = _logged.step_key(by_steps_trained)
+        self._steps_uncounted = 0
+
+    def __iter__(self) -> StandardMetricsReporting:
+        return self
+
+    def __next__(self) -> dict[str, Any]:
+        for step in self._steps:
+            if self._step_gate.delay_steps > 0:
+                self._refresh_counter()
+            if self._step_gate(step) and self._time_gate(step):
+                return self.report()
+        raise StopIteration
+
+    def report(self) -> dict[str, Any]:
+        """Returns a report now, due or not. After the last step, this gets what remains."""
+        return self._collect()
+
+    def _refresh_counter(self) -> None:
+        """Steps that only workers count would otherwise arrive with the report that they gate."""
+        if not _logged.is_logged_here(self.logger, self._key):
+            self._collect._poll()
+        if self._key not in self.logger:
+            self._steps_uncounted += 1
+            if self._steps_uncounted == _PATIENCE:
+                LOG.warning("Reports wait for the counter %r, and nothing logs it.", self._key)
+
+    def _dump(self) -> dict[str, Any]:
+        return {"collect": self._collect._dump(), "gate": self._step_gate._dump()}
+
+    def _load(self, data: dict[str, Any]) -> None:
+        self._collect._load(data["collect"])
+        self._step_gate._load(data["gate"])

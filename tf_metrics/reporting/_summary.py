@@ -1,0 +1,130 @@
+"""Summarizes episodes under RLlib's keys."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from tf_metrics._core import checks, reducers
+from tf_metrics._core.window import doubles
+
+_OWNER = "summarize_episodes"
+
+
+def summarize_episodes(
+    episodes: Iterable[Any],
+    new_episodes: Sequence[Any] | None = None,
+    keep_custom_metrics: bool = False,
+) -> dict[str, Any]:
+    """Returns the keys and values of RLlib's function of this name.
+
+    >>> from tf_metrics.reporting import EpisodeRecord
+    >>> summary = summarize_episodes([EpisodeRecord(3, 1.0), EpisodeRecord(5, 2.0)])
+    >>> summary["episode_reward_mean"], summary["episode_len_mean"]
+    (1.5, 4.0)
+
+    Args:
+        episodes: `EpisodeRecord`s, or RLlib's `RolloutMetrics`.
+        new_episodes: Those among them that no earlier summary had. By default all.
+        keep_custom_metrics: Whether to list a custom metric's values, in place of their mean, min
+            and max. Either way NaN is left out.
+    """
+    given = episodes if isinstance(episodes, list) else list(episodes)
+    sound = given
+    if any(map(attrgetter("episode_faulty"), given)):
+        sound = list(itertools.filterfalse(attrgetter("episode_faulty"), given))
+    rewards = list(map(attrgetter("episode_reward"), sound))
+    lengths = list(map(attrgetter("episode_length"), sound))
+    by_policy = collections.defaultdict(list)
+    for agents in _filled(sound, "agent_rewards"):
+        for (_, policy), reward in agents.items():
+            by_policy[policy].append(reward)
+
+    histograms = {
+        **{
+            name: list(itertools.chain.from_iterable(lists))
+            for name, lists in _by_name(_filled(sound, "hist_data")).items()
+        },
+        "episode_reward": rewards,
+        "episode_lengths": lengths,
+        **{f"policy_{policy}_reward": values for policy, values in by_policy.items()},
+    }
+    connectors = (
+        named
+        for policies in _filled(sound, "connector_metrics")
+        for pipelines in policies.values()
+        for named in pipelines.values()
+    )
+    overall = _spread("episode_reward", rewards)
+    policies = {policy: _spread(policy, values) for policy, values in by_policy.items()}
+    steps = sum(lengths)
+    new = len(given if new_episodes is None else new_episodes)
+    return {
+        **{f"episode_reward_{name}": value for name, value in overall.items()},
+        **{f"episode_return_{name}": value for name, value in overall.items()},
+        "episode_len_mean": steps / len(lengths) if lengths else math.nan,
+        "episodes_timesteps_total": steps,
+        "episodes_this_iter": new,
+        "num_episodes": new,
+        "num_faulty_episodes": len(given) - len(sound),
+        **{f"policy_reward_{name}": {p: s[name] for p, s in policies.items()} for name in overall},
+        "custom_metrics": _custom(_by_name(_filled(sound, "custom_metrics")), keep_custom_metrics),
+        "hist_stats": histograms,
+        "episode_media": _by_name(_filled(sound, "media")),
+        "sampler_perf": _means(_filled(given, "perf_stats")),
+        "connector_metrics": _means(connectors),
+    }
+
+
+def _filled(episodes: list[Any], field: str) -> Iterator[Any]:
+    """The values of a field that are not empty. Most are, and this skips them at C speed."""
+    return filter(None, map(attrgetter(field), episodes))
+
+
+def _by_name(dicts: Iterable[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    lists = collections.defaultdict(list)
+    for each in dicts:
+        for name, value in each.items():
+            lists[name].append(value)
+    return dict(lists)
+
+
+def _numbers(name: Any, values: list[Any]) -> np.ndarray:
+    return checks.numeric(_OWNER, f"numbers for {name!r}", values)
+
+
+def _spread(name: Any, values: Any) -> dict[str, float]:
+    packed = doubles(_numbers(name, values))
+    return {key: reducers.BY_NAME[key](packed) for key in ("mean", "min", "max")}
+
+
+def _means(dicts: Iterable[Mapping[Any, Any]]) -> dict[Any, float]:
+    return {
+        name: reducers.mean(doubles(_numbers(name, values)))
+        for name, values in _by_name(dicts).items()
+    }
+
+
+def _custom(lists: dict[Any, list[Any]], keep: bool) -> dict[str, Any]:
+    """A value may be an array. It is then left out whole if it holds a NaN."""
+    found = {}
+    for name, values in lists.items():
+        try:
+            block = _numbers(name, values)
+            valid = ~np.isnan(block).reshape(len(block), -1).any(axis=1)
+            numbers = block[valid]
+        except ValueError:  # Arrays whose length differs from one episode to the next.
+            arrays = [_numbers(name, value).ravel() for value in values]
+            valid = np.array([not np.isnan(array).any() for array in arrays])
+            numbers = np.concatenate([[], *itertools.compress(arrays, valid)])
+        if keep:
+            found[name] = list(itertools.compress(values, valid.tolist()))
+        else:
+            found.update({f"{name}_{key}": x for key, x in _spread(name, numbers).items()})
+    return found
