@@ -58,6 +58,8 @@ class BatchedPyMetric(PyStepMetric):
         dtype: Any = np.float32,
         prefix: str = "Metrics",
     ) -> None:
+        if hasattr(metric_class, "result") and not isinstance(metric_class, type):
+            raise TypeError(checks.expected("BatchedPyMetric", "a metric's class", metric_class))
         super().__init__(name or metric_class(**(metric_args or {})).name, prefix)
         self._metric_class, self._metric_args = metric_class, dict(metric_args or {})
         self._is_count = getattr(metric_class, "_is_count", False)

@@ -18,7 +18,7 @@ from tf_metrics._tf.metric import Metric
 __all__ = ["PyMetric", "PyStepMetric", "run_summaries"]
 
 # The methods through which a subclass can change how a step is handled.
-_STEP_HOOKS = {"call", "_batched_call", "_reset"}
+_STEP_HOOKS = {"call", "_batched_call", "_reset", "add_to_buffer"}
 _NOTHING = object()
 
 # Bound once: a look-up through a module costs as much as the arithmetic of a step.
@@ -162,7 +162,7 @@ class PyStepMetric(PyMetric):
     def __call__(self, trajectory: Any = _NOTHING, *more: Any) -> Any:
         """Forwards to `call`. In traced code, returns an op that does so each time it runs."""
         try:
-            plain = type(trajectory.step_type) is _Array and not more
+            plain = type(trajectory.next_step_type) is _Array and not more
         except AttributeError:
             return self._call_other(*([] if trajectory is _NOTHING else [trajectory]), *more)
         if plain and not _default_graph().building_function:
@@ -199,5 +199,6 @@ class PyStepMetric(PyMetric):
     def _call_other(self, *args: Any) -> Any:
         """Takes arguments that are not one trajectory, which a subclass may well expect."""
         if self._is_lean:
-            raise TypeError(checks.expected(self.name, "one trajectory", args))
+            came = ", ".join(type(arg).__name__ for arg in args) or "no argument"
+            raise TypeError(f"{self.name}: expected one trajectory, got {came}.")
         return bridge.call(self.call, *args)

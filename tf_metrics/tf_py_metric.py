@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_metrics._core import results
+from tf_metrics._core import checks, results
 from tf_metrics._tf import bridge, points
 from tf_metrics.tf_metric import TFStepMetric
 
@@ -42,6 +42,8 @@ class TFPyMetric(TFStepMetric):
     """
 
     def __init__(self, py_metric: Any, name: str | None = None, dtype: Any = None) -> None:
+        if isinstance(py_metric, type) or not hasattr(py_metric, "prefix"):
+            raise TypeError(checks.expected("TFPyMetric", "a Python metric object", py_metric))
         super().__init__(name or py_metric.name, py_metric.prefix)
         self._py_metric = py_metric
         self._dtype = dtype
@@ -77,10 +79,15 @@ class TFPyMetric(TFStepMetric):
         ]
         return tf.nest.pack_sequence_as(sample, tensors)
 
-    @tf.function(autograph=False)
-    def reset(self) -> None:
-        """Resets the wrapped metric."""
-        bridge.call(functools.partial(_locked, self._py_metric.reset))
+    def reset(self) -> Any:
+        """Resets the wrapped metric. In a graph, returns the op that does so."""
+
+        def run() -> bool:
+            _locked(self._py_metric.reset)
+            return True
+
+        done = bridge.read(run, tf.bool)
+        return None if tf.executing_eagerly() else done
 
     def _dtype_of(self, leaf: Any) -> tf.DType:
         if self._dtype is not None:

@@ -5,10 +5,11 @@ import pytest
 import tensorflow as tf
 from tf_agents.metrics import batched_py_metric as their_batched
 from tf_agents.metrics import py_metrics as their_py
+from tf_agents.trajectories import time_step
 from tf_agents.trajectories.trajectory import Trajectory
 
 from tests.support.steps import FIRST, LAST, MID, episode, feed, step
-from tf_metrics import py_metrics
+from tf_metrics import py_metrics, tf_metrics
 from tf_metrics.batched_py_metric import BatchedPyMetric
 from tf_metrics.tf_py_metric import TFPyMetric
 
@@ -68,3 +69,30 @@ def test_reset_is_an_op_and_state_is_checkpointed(tmp_path):
         assert metric.result() == 0
         checkpoint.restore(path).assert_consumed()
         np.testing.assert_equal(metric.result().numpy(), 1)
+
+
+@pytest.mark.parametrize(
+    "make", [tf_metrics.EnvironmentSteps, lambda: TFPyMetric(py_metrics.EnvironmentSteps())]
+)
+def test_reset_is_an_op_in_a_graph(make):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        metric = make()
+        update, reset = metric(step([FIRST], [LAST])), metric.reset()
+        session.run(metric.init_variables()), session.run(update)
+        assert session.run(metric.result()) == 1
+        session.run(reset)
+        assert session.run(metric.result()) == 0
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: TFPyMetric(py_metrics.EnvironmentSteps), "a Python metric object"),
+        (lambda: BatchedPyMetric(py_metrics.EnvironmentSteps()), "a metric's class"),
+        (lambda: py_metrics.EnvironmentSteps()(time_step.restart(0)), "trajectory, got TimeStep"),
+        (lambda: py_metrics.CounterMetric().tf_summaries(1, py_metrics.CounterMetric()), "a list"),
+    ],
+)
+def test_common_mistakes_are_named(mistake, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        mistake()

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tf_agents.metrics import py_metrics as theirs
+from tf_agents.trajectories.trajectory import Trajectory
 from tf_agents.utils import numpy_storage
 
 from tests.support.steps import FIRST, LAST, MID, episode, feed, random_steps, stack, step
@@ -48,6 +50,76 @@ def test_a_subclass_resumes_in_mid_episode(make, wanted, tmp_path):
     metric = make()
     tf.train.Checkpoint(metric=metric).restore(path).assert_consumed()
     assert feed(metric, [end]).result() == wanted
+
+
+def subclasses(module):
+    """Subclasses as TF-Agents' users write them, on that library's classes or on ours."""
+
+    class Squares(module.AverageReturnMetric):
+        def _batched_call(self, trajectory):
+            running = self._np_state.episode_return
+            running[trajectory.is_first()] = 0
+            running += trajectory.reward**2
+            self.add_to_buffer(running[trajectory.is_last()])
+
+    class Doubled(module.AverageEpisodeLengthMetric):
+        def add_to_buffer(self, values):
+            super().add_to_buffer(2 * values)
+
+    class Best(module.AverageReturnMetric):
+        def __init__(self):
+            super().__init__()
+            self._np_state.best = np.float64(0)
+
+        def add_to_buffer(self, values):
+            self._np_state.best = np.max(values, initial=self._np_state.best)
+
+        def result(self):
+            return self._np_state.best
+
+    class Frames(module.EnvironmentSteps):
+        def call(self, trajectory):
+            self._np_state.environment_steps += 4 * np.size(trajectory.step_type)
+
+    class Last(module.StreamingMetric):
+        def __init__(self):
+            self._np_state = numpy_storage.NumpyState()
+            self._np_state.before = np.float64(0)
+            super().__init__()
+
+        def _reset(self, batch_size):
+            self._np_state.before = np.zeros(batch_size)
+
+        def _batched_call(self, trajectory):
+            self.add_to_buffer(self._np_state.before[trajectory.is_last()])
+            self._np_state.before[:] = trajectory.reward
+
+    return {cls.__name__: cls for cls in (Squares, Doubled, Best, Frames, Last)}
+
+
+@pytest.mark.parametrize("name", list(subclasses(py_metrics)))
+@pytest.mark.parametrize("saver", [theirs, py_metrics])
+def test_a_subclass_switches_in_mid_episode(name, saver, tmp_path):
+    types = [([FIRST] * 2, [LAST, MID]), ([FIRST, MID], [MID] * 2), ([MID] * 2, [LAST] * 2)]
+    *start, end = (Trajectory(*step(*pair, [9 - 4 * i, 1])) for i, pair in enumerate(types))
+    path = tf.train.Checkpoint(m=feed(subclasses(saver)[name](), start)).save(tmp_path / "ckpt")
+    metric = subclasses(py_metrics)[name]()
+    tf.train.Checkpoint(m=metric).restore(path).assert_consumed()
+    unbroken = feed(subclasses(theirs)[name](), [*start, end])
+    assert feed(metric, [end]).result() == pytest.approx(unbroken.result())
+
+
+@pytest.mark.parametrize("base", [py_metrics.AverageReturnMetric, py_metrics.EnvironmentSteps])
+def test_arrays_on_a_built_in_metric_are_saved(base):
+    class Noted(base):
+        def __init__(self):
+            super().__init__()
+            self.notes = np.zeros(2)
+
+    source, target = Noted(), Noted()
+    source.notes += 3
+    target.set_state(source.get_state())
+    assert target.notes.tolist() == [3, 3]
 
 
 def test_a_subclass_follows_the_rules_of_batch_sizes():

@@ -18,6 +18,8 @@ import numpy as np
 from tf_metrics._core import checks
 
 VERSION = 1
+# The kinds of dtype that can be saved: numbers and text.
+ARRAY_KINDS = "biufcSU"
 _MAGIC = b"tf_metrics\n"
 _TAG = "$"
 
@@ -40,7 +42,7 @@ def pack(value: Any) -> Any:
         return {_TAG: ["dict", [[pack(key), pack(item)] for key, item in value.items()]]}
     if isinstance(value, bytes):
         return {_TAG: ["bytes", base64.b64encode(value).decode()]}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biufcSU":
+    if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
         content = base64.b64encode(value.tobytes()).decode()
         return {_TAG: ["array", value.dtype.str, list(value.shape), content]}
     raise TypeError(

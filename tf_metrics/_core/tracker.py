@@ -159,9 +159,15 @@ class EpisodeTracker:
 
     def running(self) -> tuple[np.ndarray, np.ndarray]:
         """Copies the lengths `[lanes]` and sums `[lanes, width]` of the running episodes."""
-        self.flush()
-        lengths, sums = self._views()
+        lengths, sums = self.lanes()
         return lengths.copy(), sums.copy()
+
+    def lanes(self, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """`running` without the copies. Before any step, it makes `count` lanes if given."""
+        self.flush()
+        if count and self.layout is None and count != len(self._lengths):
+            self._allocate(count)
+        return self._views()
 
     def dump(self) -> dict[str, Any]:
         lengths, sums = self.running()

@@ -66,6 +66,8 @@ def resolve(
 ) -> list[Axis]:
     """Returns an axis for the training step, if there is one, and for each other step metric."""
     theirs = tf_agents_class("py_metric", "PyMetric"), tf_agents_class("tf_metric", "TFStepMetric")
+    if not isinstance(step_metrics, Iterable):
+        raise ValueError(checks.expected(metric.name, "a list as `step_metrics`", step_metrics))
     steps = {}
     if train_step is not None:
         steps[results.tag(metric)] = as_step(f"train_step of {metric.name}", train_step)

@@ -8,14 +8,23 @@ bytes of `np.save`.
 
 from __future__ import annotations
 
+import contextlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tf_metrics._core import state
+
+
+def _is_array(data: bytes) -> bool:
+    return data.startswith(np.lib.format.MAGIC_PREFIX)
+
+
+def _decode(data: bytes) -> np.ndarray:
+    return np.load(io.BytesIO(data), allow_pickle=False)
 
 
 class _Receiver:
@@ -27,8 +36,8 @@ class _Receiver:
         self._arrays: dict[str, np.ndarray] = {}
 
     def receive(self, path: str, data: bytes) -> None:
-        if data.startswith(np.lib.format.MAGIC_PREFIX):
-            self._arrays[path] = np.load(io.BytesIO(data), allow_pickle=False)
+        if _is_array(data):
+            self._arrays[path] = _decode(data)
             if len(self._arrays) == len(self.paths):
                 arrays, self._arrays = self._arrays, {}
                 self.owner._load_tf_agents(arrays)
@@ -49,23 +58,92 @@ class _Child(tf.train.experimental.PythonState):
         self._receiver.receive(self._path, string_value)
 
 
+class _Array(tf.train.experimental.PythonState):
+    """A subclass's own field, encoded as TF-Agents does it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def serialize(self) -> bytes:
+        stream = io.BytesIO()
+        np.save(stream, self.value, allow_pickle=False)
+        return stream.getvalue()
+
+    def deserialize(self, string_value: bytes) -> None:
+        self.value = _decode(string_value)[()]
+
+
+class _Fields(tf.Module):
+    """Stands in for the `_np_state` that subclasses of TF-Agents' metrics use.
+
+    A NumPy value assigned to it is checkpointed. The field that the metric itself has there in
+    TF-Agents leads to the owner's `_np_field`.
+    """
+
+    def __getattribute__(self, name: str) -> Any:
+        found = super().__getattribute__(name)
+        if isinstance(found, _Child):
+            return found._receiver.owner._np_field
+        return found.value if isinstance(found, _Array) else found
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        held, is_numpy = vars(self).get(name), isinstance(value, np.ndarray | np.generic)
+        if isinstance(held, _Child):
+            held._receiver.owner._np_field = value
+        elif isinstance(held, _Array) and is_numpy:
+            held.value = value
+        else:
+            super().__setattr__(name, _Array(value) if is_numpy else value)
+
+
 def attach(owner: Any, paths: Sequence[str] = ("_state",)) -> None:
     """Makes a `tf.Module` that is `Stateful` save and restore itself.
 
     Args:
-        owner: The module. With TF-Agents' paths it also needs `_load_tf_agents(arrays)`.
+        owner: The module. With TF-Agents' paths it also needs `_load_tf_agents(arrays)`, and with
+            one below `_np_state` the property `_np_field`.
         paths: Its children, each "name" or "parent/name". Children already there are taken over.
     """
     receiver = _Receiver(owner, paths)
     for path in paths:
         parent_name, _, name = path.rpartition("/")
         if parent_name and not hasattr(owner, parent_name):
-            setattr(owner, parent_name, tf.Module(name="state"))
+            setattr(owner, parent_name, _Fields(name="state"))
         setattr(getattr(owner, parent_name) if parent_name else owner, name, _Child(receiver, path))
 
 
-def foreign_fields(owner: tf.Module) -> dict[str, Any]:
-    """Finds the Python state that others keep in `owner`'s attributes, as `NumpyState` does."""
+def dump_extras(owner: tf.Module) -> dict[str, Any]:
+    """Returns what a subclass keeps: its NumPy arrays, and the fields of any `NumpyState`."""
+    return {
+        "arrays": {
+            name: value
+            for name, value in vars(owner).items()
+            if isinstance(value, np.ndarray) and value.dtype.kind in state.ARRAY_KINDS
+        },
+        "fields": {path: field.serialize() for path, field in _fields(owner).items()},
+    }
+
+
+def load_extras(owner: tf.Module, data: dict[str, Any]) -> None:
+    """Reverses `dump_extras`."""
+    vars(owner).update(data["arrays"])
+    for path, field in _fields(owner).items():
+        if path in data["fields"]:
+            field.deserialize(data["fields"][path])
+
+
+@contextlib.contextmanager
+def keeping_fields(owner: tf.Module) -> Iterator[None]:
+    """Undoes what the block does to the fields of a `NumpyState`, where it keeps their shape."""
+    saved = dump_extras(owner)["fields"]
+    before = {path: data for path, data in saved.items() if _is_array(data)}
+    yield
+    for path, field in _fields(owner).items():
+        if path in before and _decode(before[path]).shape == _decode(field.serialize()).shape:
+            field.deserialize(before[path])
+
+
+def _fields(owner: tf.Module) -> dict[str, Any]:
     children = tf.train.TrackableView.children
     return {
         f"{name}/{field}": leaf

@@ -95,7 +95,7 @@ def run(metrics: Iterable[Any], session: Any) -> None:
             if tag in taken:
                 raise ValueError(
                     f"run_summaries: two metrics write the tag {tag!r}. "
-                    "Give one of them another name or prefix."
+                    "Rename one of them, or if their writers differ, make two calls."
                 )
             taken.add(tag)
         if axes.is_python_metric(metric):

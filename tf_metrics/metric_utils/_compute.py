@@ -66,6 +66,11 @@ def compute_summaries(
         callback: Is called with the results and `global_step`.
     """
     listed = members(metrics)
+    if tf_summaries and tf.compat.v1.get_default_session() is None:
+        raise AttributeError(
+            "compute_summaries: expected a default session to write summaries in. When running "
+            "eagerly, pass tf_summaries=False and call each metric's tf_summaries() afterwards."
+        )
     found = compute(listed, environment, policy, num_episodes)
     if tf_summaries:
         py_metric.run_summaries(listed)

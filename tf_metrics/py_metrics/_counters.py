@@ -39,13 +39,22 @@ class _Count(PyMetric, Stateful):
         return np.int64(self._counter.total())
 
     def _dump(self) -> dict[str, Any]:
-        return {"count": self._counter.total()}
+        return {"count": self._counter.total(), **checkpoint.dump_extras(self)}
 
     def _load(self, data: dict[str, Any]) -> None:
-        self._counter.reset(checks.integer(self.name, "count", data["count"], minimum=0))
+        self._np_field = data["count"]
+        checkpoint.load_extras(self, data)
 
     def _load_tf_agents(self, arrays: dict[str, np.ndarray]) -> None:
-        self._load({"count": arrays[f"_np_state/{self._kind}"]})
+        self._np_field = arrays[f"_np_state/{self._kind}"]
+
+    @property
+    def _np_field(self) -> Any:
+        return np.int64(self._counter.total())
+
+    @_np_field.setter
+    def _np_field(self, count: Any) -> None:
+        self._counter.reset(checks.integer(self.name, "count", np.asarray(count), minimum=0))
 
 
 class _StepCount(_Count, PyStepMetric):
@@ -78,7 +87,7 @@ class EnvironmentSteps(_StepCount):
 
     def reset(self, environment_steps: int = 0) -> None:
         """Sets the count to `environment_steps`."""
-        self._load({"count": np.asarray(environment_steps)})
+        self._np_field = environment_steps
 
 
 class NumberOfEpisodes(_StepCount):

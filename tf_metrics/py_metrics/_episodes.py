@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,7 +23,7 @@ class Recorder:
     It is a plain object because `tf.Module` makes every assignment slow.
     """
 
-    __slots__ = ("_histories", "_summed", "tracker")
+    __slots__ = ("_histories", "_summed", "detour", "tracker")
 
     def __init__(self, owner: str, first: HistoryBuffer, summed: bool, discount: float) -> None:
         self._summed = summed
@@ -31,6 +31,8 @@ class Recorder:
             owner, self._record, summed=summed, counted=not summed, discount=discount
         )
         self._histories = [first]
+        # Takes the episodes in place of the window, if it is set.
+        self.detour: Callable[[np.ndarray], None] | None = None
         first._before_read = self.tracker.flush
 
     def histories(self) -> list[HistoryBuffer]:
@@ -47,7 +49,10 @@ class Recorder:
         self.histories()[0].clear()
 
     def _record(self, lengths: Any, sums: Any) -> None:
-        if not self._summed:
+        if self.detour:
+            values = np.asarray(sums if self._summed else [lengths], np.float64)
+            self.detour(values[0] if len(values) == 1 else values.T)
+        elif not self._summed:
             self._histories[0]._append(lengths, _SLACK)
         elif len(sums) == 1:
             self._histories[0]._append(sums[0], _SLACK)
@@ -68,6 +73,8 @@ class EpisodeMetric(StreamingMetric):
         self._recorder = Recorder(self.name, self._buffer.history, self._summed, self._discount)
         self._tracker = self._recorder.tracker
         self._feed_directly(self._tracker.observe)
+        if type(self).add_to_buffer is not EpisodeMetric.add_to_buffer:
+            self._recorder.detour = self.add_to_buffer
 
     def _settle(self) -> None:
         super()._settle()
@@ -103,6 +110,7 @@ class EpisodeMetric(StreamingMetric):
 
     def _batched_call(self, trajectory: Any) -> None:
         self._tracker.observe(trajectory)
+        self._tracker.flush()  # Only a subclass comes this way, and it may look at once.
 
     def _rollout(self, trajectory: Any, time_major: bool) -> None:
         self._tracker.observe_rollout(trajectory, time_major)
@@ -114,16 +122,26 @@ class EpisodeMetric(StreamingMetric):
         return {"episodes": self._tracker.dump(), **super()._dump()}
 
     def _load(self, data: dict[str, Any]) -> None:
-        self._tracker.load(data["episodes"])
+        self._tracker.load(data["episodes"])  # The layout says how many windows there are.
         super()._load(data)
+        self._tracker.load(data["episodes"])  # A subclass's `_reset` may have wiped the lanes.
 
     def _load_tf_agents(self, arrays: dict[str, np.ndarray]) -> None:
         self._recorder.reset()
         super()._load_tf_agents(arrays)
-        running = arrays[self._checkpoint_paths[0]]
-        if running.ndim:  # It is a scalar until TF-Agents' metric knows its batch size.
-            zeros = np.zeros_like(running)
-            lengths, sums = (zeros, running) if self._summed else (running, zeros)
+        self._np_field = arrays[self._checkpoint_paths[0]]
+
+    @property
+    def _np_field(self) -> Any:
+        """The running episodes, for a subclass that updates them in place as TF-Agents' do."""
+        lengths, sums = self._tracker.lanes(self._batch_size)
+        return sums[:, 0] if self._summed else lengths
+
+    @_np_field.setter
+    def _np_field(self, running: Any) -> None:
+        if np.ndim(running):  # It is a scalar until TF-Agents' metric knows its batch size.
+            zeros = np.zeros(len(running))
+            lengths, sums = (zeros, np.array(running)) if self._summed else (running, zeros)
             self._tracker.load({"layout": layout.SCALAR, "lengths": lengths, "sums": sums[:, None]})
 
 

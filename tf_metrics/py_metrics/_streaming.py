@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,10 +20,10 @@ from tf_metrics.py_metrics._windowed import DEQUE_PATHS, WindowedMetric
 class _Lanes:
     """The batch size of a StreamingMetric, and whether the next step may change it."""
 
-    __slots__ = ("restored", "settled")
+    __slots__ = ("inherited", "restored", "settled")
 
     def __init__(self) -> None:
-        self.settled = self.restored = False
+        self.settled = self.restored = self.inherited = False
 
 
 class StreamingMetric(WindowedMetric, PyStepMetric):
@@ -95,7 +96,7 @@ class StreamingMetric(WindowedMetric, PyStepMetric):
     def reset(self) -> None:
         """Forgets the window and the running episodes. The batch size may then change."""
         super().reset()
-        self._lanes.settled = self._lanes.restored = False
+        self._lanes = _Lanes()
         if self._batch_size:
             self._reset(self._batch_size)
 
@@ -106,21 +107,18 @@ class StreamingMetric(WindowedMetric, PyStepMetric):
         if now.size != self._batch_size:
             if lanes.settled or lanes.restored:
                 steps.change_lanes(self._owner, self._batch_size, now.size, lanes.restored)
+            # TF-Agents' checkpoints do not say the batch size, but they may have filled the lanes.
+            keep = checkpoint.keeping_fields(self) if lanes.inherited else contextlib.nullcontext()
             self._batch_size = now.size
-            self._reset(now.size)
-        lanes.settled, lanes.restored = True, False
+            with keep:
+                self._reset(now.size)
+        lanes.settled, lanes.restored, lanes.inherited = True, False, False
         if now.ndim == 0:
             trajectory = tf.nest.map_structure(lambda x: np.asarray(x)[None], trajectory)
         self._batched_call(trajectory)
 
     def _dump(self) -> dict[str, Any]:
-        arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return {
-            **super()._dump(),
-            "batch_size": self._batch_size,
-            "arrays": {k: v for k, v in arrays.items() if not v.dtype.hasobject},
-            "fields": {k: v.serialize() for k, v in checkpoint.foreign_fields(self).items()},
-        }
+        return {**super()._dump(), "batch_size": self._batch_size, **checkpoint.dump_extras(self)}
 
     def _load(self, data: dict[str, Any]) -> None:
         super()._load(data)
@@ -130,8 +128,10 @@ class StreamingMetric(WindowedMetric, PyStepMetric):
             # This creates the subclass's state in a fresh metric. It also wipes whatever a
             # checkpoint has restored there already, which is why we hold a copy of that.
             self._reset(self._batch_size)
-        if data["batch_size"]:
-            self.__dict__.update(data["arrays"])
-            for path, field in checkpoint.foreign_fields(self).items():
-                if path in data["fields"]:
-                    field.deserialize(data["fields"][path])
+        # What was saved before the lanes were set up must not replace them.
+        if data["batch_size"] or self._is_lean or not self._batch_size:
+            checkpoint.load_extras(self, data)
+
+    def _load_tf_agents(self, arrays: dict[str, np.ndarray]) -> None:
+        super()._load_tf_agents(arrays)
+        self._lanes.inherited = True

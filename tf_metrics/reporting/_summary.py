@@ -113,7 +113,7 @@ def _means(dicts: Iterable[Mapping[Any, Any]]) -> dict[Any, float]:
 
 def _custom(lists: dict[Any, list[Any]], keep: bool) -> dict[str, Any]:
     """A value may be an array. It is then left out whole if it holds a NaN."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, values in lists.items():
         try:
             block = _numbers(name, values)

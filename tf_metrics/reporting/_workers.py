@@ -6,7 +6,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tf_metrics._core import checks
@@ -93,7 +93,7 @@ class Workers:
         if not (self._is_set or isinstance(workers, Iterable)):
             wanted = "a list of workers, or an object with local_worker() and remote_workers()"
             raise TypeError(checks.expected("CollectMetrics", wanted, workers))
-        self._workers = workers if self._is_set or isinstance(workers, list) else list(workers)
+        self._workers: Any = list(workers) if isinstance(workers, Iterator) else workers
         self._selected = None if selected is None else list(selected)
         self._owed: dict[Any, Any] = {}
         self._dead: set[Any] = set()

@@ -11,6 +11,11 @@ from tf_metrics._core import checks
 traced = tf.function(autograph=False, reduce_retracing=True)
 
 
+def done() -> tf.Tensor:
+    """An output for a traced function that has none, without which a session could not run it."""
+    return tf.constant(True)
+
+
 def zeros_variable(shape: Any, dtype: tf.DType, name: str) -> tf.Variable:
     return tf.Variable(lambda: tf.zeros(shape, dtype), trainable=False, name=name)
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_metrics._core import checks
 from tf_metrics.tf_metric import TFMultiMetricStepMetric, TFStepMetric
 from tf_metrics.tf_metrics._accumulator import Accumulator
-from tf_metrics.tf_metrics._deque import traced
+from tf_metrics.tf_metrics._deque import done, traced
 
 
 class _EpisodeMetric(TFStepMetric):
@@ -28,10 +28,11 @@ class _EpisodeMetric(TFStepMetric):
         return tf.equal(self._any_window.length, 0)
 
     @traced
-    def reset(self) -> None:
+    def reset(self) -> tf.Tensor:
         """Forgets the window and the running episodes."""
         for accumulator in tf.nest.flatten(self._episodes):
             accumulator.reset()
+        return done()
 
     @property
     def _any_window(self) -> Any:

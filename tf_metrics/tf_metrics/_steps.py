@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_metrics._core import checks
 from tf_metrics._core.steps import LAST
 from tf_metrics.tf_metric import TFHistogramStepMetric, TFStepMetric
-from tf_metrics.tf_metrics._deque import TFDeque, clear_variable, traced, zeros_variable
+from tf_metrics.tf_metrics._deque import TFDeque, clear_variable, done, traced, zeros_variable
 
 
 class _Count(TFStepMetric):
@@ -32,9 +32,10 @@ class _Count(TFStepMetric):
         return tf.identity(getattr(self, self._field))
 
     @traced
-    def reset(self) -> None:
+    def reset(self) -> tf.Tensor:
         """Sets the count to zero."""
         clear_variable(getattr(self, self._field))
+        return done()
 
     def _counted(self, trajectory: Any) -> tf.Tensor:
         return tf.not_equal(trajectory.step_type, LAST)
@@ -100,6 +101,7 @@ class ChosenActionHistogram(TFHistogramStepMetric):
         return self._buffer.data
 
     @traced
-    def reset(self) -> None:
+    def reset(self) -> tf.Tensor:
         """Forgets the actions."""
         self._buffer.clear()
+        return done()
