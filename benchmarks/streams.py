@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def trajectories(count, lanes, mean_length=22):
+def trajectories(count, lanes, mean_length=22, seed=0):
     """Returns TF-Agents trajectories of episodes with random lengths. `lanes=None` is unbatched.
 
     The default length is that of CartPole under a random policy. The last step of every lane is a
@@ -11,7 +11,7 @@ def trajectories(count, lanes, mean_length=22):
     """
     from tf_agents.trajectories.trajectory import Trajectory
 
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     shape = () if lanes is None else (lanes,)
     now, steps = np.zeros(shape, np.int32), []
     for time in range(count):

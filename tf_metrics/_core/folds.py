@@ -11,17 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from tf_metrics._core.steps import FIRST, LAST, MID, events
+from tf_metrics._core import segments
+from tf_metrics._core.steps import events
 
 _ONE = np.array(1, np.int64)
-
-
-def _code(now: Any, then: Any) -> Any:
-    """Packs the two step types of a step into one small number."""
-    return now * 4 + then
-
-
-_IS_END = np.isin(np.arange(256), [_code(FIRST, LAST), _code(MID, LAST)])
 
 
 def fold_step(
@@ -57,53 +50,31 @@ def fold_block(
 ) -> tuple[Any, Any]:
     """Adds many steps: `now` and `then` are `[lanes, time]`, `values` `[lanes, time, width]`.
 
-    The lanes are laid end to end and cut into segments, one for each piece of an episode. Each
-    segment is summed alone: differences of a running sum would lose a small episode beside a
-    large one, and spread a NaN.
+    Each piece of an episode is summed alone: differences of a running sum would lose a small
+    episode beside a large one, and spread a NaN.
     """
-    time, size = now.shape[1], now.size
-    codes = np.ascontiguousarray(
-        _code(*(x.astype(np.uint8, copy=False) for x in (now, then)))
-    ).ravel()
-    marked = (codes != _code(MID, MID)).nonzero()[0]
-    kinds = codes[marked]
-    boundaries = marked[kinds >= _code(LAST, 0)]
-
-    lane_edges = np.arange(0, size + 1, time)
-    firsts, ends = marked[kinds < _code(MID, 0)], marked[_IS_END.take(kinds)]
-    cuts = np.concatenate([lane_edges, firsts, ends + 1])
-    cuts.sort()
-    cuts = cuts[np.append(True, cuts[1:] != cuts[:-1])]
-    starts, stops = cuts[:-1], cuts[1:]
-
-    heads = cuts.searchsorted(lane_edges)
-    carried = (now[:, 0] != FIRST).nonzero()[0]
-    continued, tails = heads[carried], heads[1:] - 1
-    closed = _IS_END.take(codes[stops - 1])
-    ended = closed.nonzero()[0]
-    # The smallest integer type gets NumPy's radix sort.
-    end_times = (ends - ends // time * time).astype(np.min_scalar_type(time))
-    ended = ended[end_times.argsort(kind="stable")]
-
+    cut = segments.of_block(now, then)
     ended_lengths = ended_sums = None
     if lengths is not None:
-        counts = np.diff(cuts - boundaries.searchsorted(cuts))
-        counts[continued] += lengths[carried]
-        lengths[:] = np.where(closed[tails], 0, counts[tails])
-        ended_lengths = counts[ended]
+        counts = cut.counts.copy()
+        counts[cut.continued] += lengths[cut.carried]
+        lengths[:] = np.where(cut.open_lanes, counts[cut.tails], 0)
+        ended_lengths = counts[cut.ended]
     if sums is not None:
         if discount != 1.0:
-            live = codes < _code(LAST, 0)
+            live = np.ones(now.size, bool)
+            live[cut.boundaries] = False
             seen = live.cumsum()
-            weights = discount ** (seen - live + (counts - seen[stops - 1]).repeat(stops - starts))
-        ended_sums = np.empty((sums.shape[1], len(ended)))
+            before = (counts - seen[cut.edges[1:] - 1]).repeat(np.diff(cut.edges))
+            weights = discount ** (seen - live + before)
+        ended_sums = np.empty((sums.shape[1], len(cut.ended)))
         for component, running in enumerate(sums.T):
             added = values[..., component].astype(np.float64, order="C").ravel()
-            added[boundaries] = 0.0
+            added[cut.boundaries] = 0.0
             if discount != 1.0:
                 added *= weights
-            totals = np.add.reduceat(added, starts)
-            totals[continued] += running[carried]
-            running[:] = np.where(closed[tails], 0.0, totals[tails])
-            ended_sums[component] = totals[ended]
+            totals = np.add.reduceat(added, cut.edges[:-1])
+            totals[cut.continued] += running[cut.carried]
+            running[:] = np.where(cut.open_lanes, totals[cut.tails], 0.0)
+            ended_sums[component] = totals[cut.ended]
     return ended_lengths, ended_sums

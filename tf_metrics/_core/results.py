@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,15 @@ def leaves(owner: str, result: Any) -> Iterator[tuple[str, Any]]:
         else:
             items = checks.numeric(owner, "numbers or text as a result", branch).ravel().tolist()
         yield from zip(indices(suffix, array.shape), items, strict=True)
+
+
+def members(metrics: Iterable[Any]) -> list[Any]:
+    """Lists `metrics`, with each `MetricsGroup`, ours or TF-Agents', replaced by what it holds."""
+    listed = []
+    for metric in metrics:
+        is_group = hasattr(metric, "metrics") and not hasattr(metric, "result")
+        listed += members(metric.metrics) if is_group else [metric]
+    return listed
 
 
 def is_empty(metric: Any) -> Any:

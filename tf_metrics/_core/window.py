@@ -43,9 +43,7 @@ class Window:
     )
 
     def __init__(self, capacity: float) -> None:
-        bounded = math.isfinite(capacity)
-        self._capacity = int(capacity) if bounded else sys.maxsize
-        self._limit = self._capacity + (max(self._capacity // 16, 64) if bounded else 0)
+        self._set_capacity(capacity)
         # Set by a feeder that holds values back, so that no reader sees a stale window.
         self._before_read: Callable[[], None] | None = None
         self.clear()
@@ -91,6 +89,12 @@ class Window:
         if self._before_read:
             self._before_read()
         return min(len(self._data), self._capacity)
+
+    def _set_capacity(self, capacity: float) -> None:
+        """On a window that holds values, follow this with `clear`."""
+        bounded = math.isfinite(capacity)
+        self._capacity: int = int(capacity) if bounded else sys.maxsize
+        self._limit: int = self._capacity + (max(self._capacity // 16, 64) if bounded else 0)
 
     def _append(self, block: np.ndarray | list[float], slack: int = 0) -> None:
         """`extend` for values known to be good. It trims only `slack` values past the limit."""

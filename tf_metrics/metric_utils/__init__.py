@@ -1,6 +1,14 @@
 """Groups of metrics, and evaluation. This replaces `tf_agents.eval.metric_utils`."""
 
 from tf_metrics.metric_utils._compute import compute, compute_summaries, eager_compute
+from tf_metrics.metric_utils._evaluate import evaluate
 from tf_metrics.metric_utils._group import MetricsGroup, log_metrics
 
-__all__ = ["MetricsGroup", "compute", "compute_summaries", "eager_compute", "log_metrics"]
+__all__ = [
+    "MetricsGroup",
+    "compute",
+    "compute_summaries",
+    "eager_compute",
+    "evaluate",
+    "log_metrics",
+]

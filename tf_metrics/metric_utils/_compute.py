@@ -13,12 +13,12 @@ import tensorflow as tf
 from tf_metrics import _extras, py_metric
 from tf_metrics._core import results
 from tf_metrics._tf import axes, points
-from tf_metrics.metric_utils._group import log_metrics, members, results_of
+from tf_metrics.metric_utils._group import log_metrics, results_of
 
 
 def start_evaluation(metrics: Iterable[Any], num_episodes: int) -> list[Any]:
     """Resets and lists the metrics, and warns of each whose window is too small."""
-    listed = members(metrics)
+    listed = results.members(metrics)
     for metric in listed:
         metric.reset()
         size = getattr(metric, "buffer_size", math.inf)
@@ -37,7 +37,7 @@ def compute(
     """Resets `metrics`, runs a Python policy in a Python environment, and returns the results.
 
     As in TF-Agents, a batched environment runs until `num_episodes` have ended in any lanes, which
-    favours short episodes.
+    favours short episodes. `evaluate` does not.
     """
     drivers = _extras.require("tf_agents.drivers.py_driver", "agents")
     observers = start_evaluation(metrics, num_episodes)
@@ -65,7 +65,7 @@ def compute_summaries(
         log: Whether to call `log_metrics`.
         callback: Is called with the results and `global_step`.
     """
-    listed = members(metrics)
+    listed = results.members(metrics)
     if tf_summaries and tf.compat.v1.get_default_session() is None:
         raise AttributeError(
             "compute_summaries: expected a default session to write summaries in. When running "

@@ -9,14 +9,7 @@ from typing import Any
 import tensorflow as tf
 from absl import logging
 
-
-def members(metrics: Iterable[Any]) -> list[Any]:
-    """Lists `metrics`, with each group replaced by what it holds."""
-    return [
-        member
-        for metric in metrics
-        for member in (members(metric) if isinstance(metric, MetricsGroup) else [metric])
-    ]
+from tf_metrics._core.results import members
 
 
 def results_of(metrics: Iterable[Any]) -> collections.OrderedDict[str, Any]:

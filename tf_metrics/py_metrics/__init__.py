@@ -13,6 +13,7 @@ from tf_metrics.py_metrics._episodes import (
     EpisodeLengthMetric,
     EpisodeReturnMetric,
 )
+from tf_metrics.py_metrics._outcomes import InfoMetric, TruncationRate
 from tf_metrics.py_metrics._streaming import StreamingMetric
 from tf_metrics.py_metrics._windowed import ScalarMetric
 
@@ -23,9 +24,11 @@ __all__ = [
     "EnvironmentSteps",
     "EpisodeLengthMetric",
     "EpisodeReturnMetric",
+    "InfoMetric",
     "NumberOfEpisodes",
     "NumpyDeque",
     "ScalarMetric",
     "StepsPerSecond",
     "StreamingMetric",
+    "TruncationRate",
 ]

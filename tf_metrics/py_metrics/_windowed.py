@@ -44,6 +44,13 @@ class WindowedMetric(PyMetric, Stateful):
         self._buffer_size = checks.capacity(self.name, "buffer_size", buffer_size)
         self._buffer = NumpyDeque(self._buffer_size)
 
+    def _widen(self, episodes: float) -> None:
+        """Makes the window large enough for this many episodes. A `reset` must follow."""
+        if episodes > self._buffer_size:
+            self._buffer_size = episodes
+            for history in self._components()[1]:
+                history._set_capacity(episodes)
+
     def _set_statistic(self, statistic: Statistic) -> None:
         names = list(statistic) if isinstance(statistic, list | tuple) else [statistic]
         if not names or not all(name == "global_avg" or reducers.find(name) for name in names):

@@ -58,12 +58,10 @@ def _of_mapping(values: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, A
 
 
 def _of_metrics(metrics: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    for metric in metrics:
-        if hasattr(metric, "metrics"):
-            yield from _of_metrics(metric.metrics)
-        elif not (hasattr(metric, "result") and hasattr(metric, "name")):
+    for metric in results.members(metrics):
+        if not (hasattr(metric, "result") and hasattr(metric, "name")):
             raise TypeError(checks.expected("write", "a metric", metric))
-        elif not results.is_empty(metric):
+        if not results.is_empty(metric):
             tag, result = results.tag(metric), getattr(metric, "_labelled_result", metric.result)()
             if getattr(metric, "_is_histogram", False):
                 yield tag, _converted(tag, result)

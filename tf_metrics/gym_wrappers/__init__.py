@@ -1,0 +1,9 @@
+"""Feeds step metrics from a Gymnasium environment. Needs the `gym` extra."""
+
+from tf_metrics import _extras
+
+_extras.require("gymnasium", "gym")
+
+from tf_metrics.gym_wrappers._wrappers import observe  # noqa: E402
+
+__all__ = ["observe"]
