@@ -9,12 +9,14 @@ filegroup(
 filegroup(
     name = "test_support",
     srcs = glob([
-        "docs/*.md",
+        "docs/**",
         "examples/*.py",
+        "requirements/*.txt",
         "testdata/**",
         "tests/**/__init__.py",
         "tests/support/*.py",
     ]) + [
+        "LICENSE",
         "README.md",
         "conftest.py",
         "pyproject.toml",

@@ -6,7 +6,15 @@ import pytest
 import tf_metrics
 from tests.support import processes
 
-LIGHT = ["history_buffer", "trajectory", "stats", "metrics_logger", "writers", "reporting"]
+LIGHT = [
+    "history_buffer",
+    "trajectory",
+    "stats",
+    "metrics_logger",
+    "writers",
+    "reporting",
+    "compare",
+]
 
 
 def test_light_modules_import_nothing_heavy():

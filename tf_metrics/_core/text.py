@@ -1,8 +1,30 @@
-"""Users' text, on its way to a terminal."""
+"""Values on their way to a terminal or to JSON. It imports no NumPy, so `--help` stays quick."""
 
 from __future__ import annotations
+
+import json
+import math
+from typing import Any
 
 
 def printable(text: str) -> str:
     """Spells out line breaks and control codes, which would otherwise steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def cell(value: Any) -> str:
+    """A value in a table. A float has six digits, unless it is whole."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+    return printable(str(value))
+
+
+def strict_json(value: Any) -> Any:
+    """Spells NaN and the infinities as strings, since JSON has no such numbers."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if isinstance(value, dict):
+        return {key: strict_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [strict_json(item) for item in value]
+    return strict_json(value.tolist()) if hasattr(value, "tolist") else value

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from tf_metrics._core.text import printable
+from tf_metrics._core.text import cell, printable
 from tf_metrics.writers._base import Writer
 from tf_metrics.writers._rows import Row, describe
 
@@ -15,9 +15,7 @@ from tf_metrics.writers._rows import Row, describe
 def _cell(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return ", ".join(f"{name} {_cell(x)}" for name, x in describe(value).items())
-    if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
-    return printable(str(value))
+    return cell(value)
 
 
 class ConsoleWriter(Writer):
@@ -39,5 +37,5 @@ class ConsoleWriter(Writer):
     def _write(self, step: int, row: Row) -> None:
         cells = [(printable(key), _cell(value)) for key, value in row.items()]
         width = max((len(key) for key, _ in cells), default=0)
-        lines = [f"step {step}", *(f"  {key:<{width}}  {cell}" for key, cell in cells)]
+        lines = [f"step {step}", *(f"  {key:<{width}}  {text}" for key, text in cells)]
         print("\n".join(lines), file=self._stream or sys.stdout, flush=True)

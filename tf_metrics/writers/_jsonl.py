@@ -4,30 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import json
-import math
 import mmap
 import os
 import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
+from tf_metrics._core.text import strict_json
 from tf_metrics.writers._base import Writer
 from tf_metrics.writers._rows import Row
 
 RESERVED = ("step", "wall_time")
-
-
-def _strict(value: Any) -> Any:
-    """Spells NaN and the infinities as strings, since JSON has no such numbers."""
-    if isinstance(value, np.ndarray):
-        return value.tolist() if np.isfinite(value).all() else [_strict(x) for x in value]
-    if isinstance(value, float | np.floating):
-        return float(value) if math.isfinite(value) else json.dumps(float(value))
-    return value
 
 
 class JsonlWriter(Writer):
@@ -52,7 +40,7 @@ class JsonlWriter(Writer):
         for key in RESERVED:
             if key in row:
                 raise ValueError(f"JsonlWriter: the key {key!r} is its own. Rename yours.")
-        record = {"step": step, "wall_time": time.time()} | {k: _strict(v) for k, v in row.items()}
+        record = {"step": step, "wall_time": time.time()} | strict_json(row)
         line = json.dumps(record, allow_nan=False).encode() + b"\n"
         written = 0
         with self._naming_the_path():

@@ -1,0 +1,148 @@
+"""One object of each kind that can be stored. Run as a program, it stores them in a new folder."""
+
+import enum
+import json
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tests.support.steps import step
+from tf_metrics import (
+    HistoryBuffer,
+    MetricsLogger,
+    gauges,
+    py_metrics,
+    reporting,
+    stats,
+    tf_metrics,
+    writers,
+)
+from tf_metrics.batched_py_metric import BatchedPyMetric
+
+TESTDATA = Path(__file__).parents[2] / "testdata"
+# The samples were saved after this many of the recorded steps.
+SAVED_AT = 37
+KINDS = ["mean", "sum", "min", "max", "ema", "percentiles", "lifetime_sum", "item", "item_series"]
+ROWS = {
+    1: {"loss": 0.5, "note": "é", "errors": [1, 2]},
+    2: {"loss": math.nan},
+    3: {"loss": -math.inf},
+}
+Phase = enum.Enum("Phase", "EARLY LATE")
+
+
+class Total(py_metrics.StreamingMetric):
+    def _reset(self, batch_size):
+        self.total = np.zeros(batch_size)
+
+    def _batched_call(self, trajectory):
+        self.total += trajectory.reward
+        self.add_to_buffer(self.total[trajectory.is_last()])
+
+
+class Level(gauges.GaugeMetric):
+    def reset(self):
+        self.level = 0
+
+    def record(self, value):
+        self.level = value
+
+    def get_value(self):
+        return self.level
+
+
+def recorded():
+    return [step(*fields) for fields in json.loads((TESTDATA / "cartpole.json").read_text())]
+
+
+class Run:
+    """A run that measures the recorded steps in every way."""
+
+    def __init__(self):
+        self.observers = {
+            "returns": py_metrics.AverageReturnMetric(),
+            "lengths": py_metrics.EpisodeLengthMetric(statistic="global_avg", buffer_size=2),
+            "truncations": py_metrics.TruncationRate(),
+            "steps": py_metrics.EnvironmentSteps(),
+            "episodes": py_metrics.NumberOfEpisodes(),
+            "own": Total(),
+            "batched": BatchedPyMetric(py_metrics.AverageReturnMetric),
+            "graph_returns": tf_metrics.AverageReturnMetric(batch_size=2),
+            "graph_lengths": tf_metrics.AverageEpisodeLengthMetric(batch_size=2),
+            "graph_multi": tf_metrics.AverageReturnMultiMetric(tf.TensorSpec(()), batch_size=2),
+            "graph_steps": tf_metrics.EnvironmentSteps(),
+            "graph_episodes": tf_metrics.NumberOfEpisodes(),
+        }
+        self.others = {
+            "parts": py_metrics.EpisodeReturnMetric(discount=0.5),
+            "info": py_metrics.InfoMetric("x", over="sum"),
+            "scalar": py_metrics.ScalarMetric(),
+            "calls": py_metrics.CounterMetric(),
+            "actions": tf_metrics.ChosenActionHistogram(),
+            "seconds": gauges.TimeMetric("seconds", "", {}),
+            "phase": gauges.EnumMetric("phase", "", {}, "phase"),
+            "level": Level("level", 0, "", {}),
+        }
+        self.collector, self.logger = reporting.EpisodeCollector(), MetricsLogger(root=True)
+        self.plain = {"history": HistoryBuffer(40), "stats": stats.MeanStats(window=40)}
+        self.collect = reporting.CollectMetrics([self.collector])
+        self.gate = reporting.OncePerTimestepsElapsed(50, logger=self.logger)
+        self.reports = reporting.StandardMetricsReporting([], [], {})
+        self.trackable = {
+            **self.observers,
+            **self.others,
+            "pace": py_metrics.StepsPerSecond(),
+            **{k: getattr(self, k) for k in ("collector", "logger", "collect", "gate", "reports")},
+        }
+
+    def stateful(self):
+        return {
+            k: v for k, v in {**self.trackable, **self.plain}.items() if hasattr(v, "get_state")
+        }
+
+    def play(self, start, stop):
+        others = self.others
+        for index, each in list(enumerate(recorded()))[start:stop]:
+            for observer in (*self.observers.values(), self.collector):
+                observer(each)
+            others["parts"](each._replace(reward={"a": each.reward, "b": np.ones((2, 2))}))
+            others["info"](each, {"x": each.reward * 2})
+            others["actions"](each._replace(action=each.step_type))
+            others["scalar"](index), others["calls"](), others["seconds"](0.5)
+            others["phase"](Phase.EARLY if index < 9 else Phase.LATE), others["level"](index)
+            self.plain["history"].update(index, 2 * index), self.plain["stats"].push(index)
+            for reduce in KINDS:
+                self.logger.log_value(("a--b", reduce), index / 2, reduce=reduce)
+            for logger in (self.logger, self.reports.logger):
+                logger.log_value("num_steps_sampled", 2, reduce="lifetime_sum")
+            if self.gate():
+                self.collect()
+        return self
+
+    def results(self):
+        metrics = {**self.observers, **self.others}
+        return {
+            **{k: tf.nest.map_structure(np.asarray, m.result()) for k, m in metrics.items()},
+            "logger": self.logger.peek(),
+            "collect": self.collect()["hist_stats"],
+            "gate": self.gate._opened,
+            "reports": self.reports.report()["timesteps_total"],
+            "history": self.plain["history"].values(),
+            "stats": self.plain["stats"].peek(),
+        }
+
+
+if __name__ == "__main__":
+    folder, run = Path(sys.argv[1]), Run().play(0, SAVED_AT)
+    folder.mkdir()
+    tf.train.Checkpoint(**run.trackable).write(str(folder / "checkpoint"))
+    states = (f"{json.dumps(k)}: {json.dumps(v.get_state())}" for k, v in run.stateful().items())
+    (folder / "states.json").write_text("{\n" + ",\n".join(states) + "\n}\n")
+    for writer in (writers.JsonlWriter(folder / "log.jsonl"), writers.TensorBoardWriter(folder)):
+        with writer:
+            for number, row in ROWS.items():
+                writer.write(number, row)
+    next(folder.glob("events.*")).rename(folder / "events.out.tfevents.0")

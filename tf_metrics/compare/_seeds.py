@@ -1,0 +1,129 @@
+"""Takes runs as seeds of one experiment: which they are, their band, and their final scores."""
+
+from __future__ import annotations
+
+import collections
+import difflib
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tf_metrics.compare import _curves
+from tf_metrics.compare._bootstrap import STATISTICS, confidence_interval
+from tf_metrics.compare._curves import Curve
+from tf_metrics.compare._runs import Run
+
+
+class Method(NamedTuple):
+    """How the seeds' values are reduced to an estimate with an interval."""
+
+    statistic: str
+    confidence: float
+    reps: int
+    seed: int
+
+    def interval(self, scores: Any, statistic: Any = None) -> tuple[float, float]:
+        return confidence_interval(
+            scores,
+            statistic or STATISTICS[self.statistic],
+            reps=self.reps,
+            seed=self.seed,
+            confidence=self.confidence,
+        )
+
+    def estimate(self, scores: np.ndarray) -> tuple[float, float, float]:
+        return float(STATISTICS[self.statistic](scores)), *self.interval(scores)
+
+    def __str__(self) -> str:
+        name = "IQM" if self.statistic == "iqm" else self.statistic
+        return f"{name} with {self.confidence * 100:g}% interval"
+
+
+class Band(NamedTuple):
+    """An estimate along the steps. `counts` is the number of runs behind each point."""
+
+    steps: np.ndarray
+    centre: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    counts: np.ndarray
+
+
+def tags_of(source: str, runs: Mapping[str, Run], wanted: Iterable[str] = ()) -> list[str]:
+    """Returns the `wanted` tags if the runs have them, or all of theirs if none is wanted."""
+    known = sorted({tag for run in runs.values() for tag in run})
+    if not known:
+        raise ValueError(f"{source} holds no scalars.")
+    for tag in wanted:
+        if tag not in known:
+
+            def likeness(other: str, tag: str = tag.lower()) -> tuple[bool, float]:
+                return tag in other.lower(), difflib.SequenceMatcher(
+                    None, tag, other.lower()
+                ).ratio()
+
+            raise ValueError(
+                f"{source} has no tag {tag!r}. The nearest is {max(known, key=likeness)!r}."
+            )
+    return list(dict.fromkeys(wanted)) or known
+
+
+def curves_of(runs: Mapping[str, Run], tag: str) -> dict[str, Curve]:
+    return {name: run[tag] for name, run in runs.items() if tag in run}
+
+
+def check_alike(source: str, tag: str, names: Iterable[str]) -> None:
+    """Refuses runs that fall into groups by name, as `seed*/train` and `seed*/eval` do."""
+    parts = [name.split("/") for name in names]
+    for index in [*range(-1, -max(map(len, parts)) - 1, -1), 0]:
+        if min(map(len, parts)) < max(-index, 1):
+            continue
+        kinds = collections.Counter(each[index] for each in parts)
+        if 1 < len(kinds) < len(parts):
+            first, second, *_ = kinds
+            raise ValueError(
+                f"{source}: the runs with the tag {tag!r} look like several kinds, such as "
+                f"{first!r} and {second!r}. Choose with a pattern such as --runs '*{first}*', "
+                "or take all as seeds with --runs '*'."
+            )
+
+
+def band(tag: str, curves: Iterable[Curve], method: Method, max_points: int) -> Band:
+    listed = list(curves)
+    if spoiled := sum(not np.isfinite(curve.values).all() for curve in listed):
+        warnings.warn(
+            f"{tag}: {spoiled} of {len(listed)} runs have NaN or infinite values, "
+            "and are left out of the band at those steps.",
+            stacklevel=2,
+        )
+    steps, values, counts = _curves.align(listed, max_points)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "With fewer than")  # The caller says so, once.
+        rows = [
+            method.estimate(column[np.isfinite(column)]) if count else (np.nan,) * 3
+            for column, count in zip(values.T, counts, strict=True)
+        ]
+    centre, low, high = np.array(rows).T
+    return Band(steps, centre, low, high, counts)
+
+
+def final_score(name: str, curve: Curve, last: int, step: int | None) -> float:
+    """The mean of the `last` points of a run, as if it had stopped at `step`."""
+    values = curve.values
+    if step is not None:
+        if not curve.steps[0] <= step <= curve.steps[-1]:
+            raise ValueError(
+                f"{name} runs from step {curve.steps[0]} to {curve.steps[-1]}, "
+                f"so it has no score at {step}."
+            )
+        values = np.append(values[curve.steps < step], _curves.at(curve, np.array(step)))
+    if len(values) < last:
+        raise ValueError(f"{name} has {len(values)} points, too few for --last {last}.")
+    if not np.isfinite(values[-last:]).all():
+        raise ValueError(
+            f"{name} ends in NaN or an infinity, so it has no score. Score an earlier point with "
+            "--step, or leave the run out with --runs."
+        )
+    return float(values[-last:].mean())
