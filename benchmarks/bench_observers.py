@@ -31,7 +31,7 @@ def observers(label, lanes, count, target, read=False, **stream):
 
         return work
 
-    mine, peer = harness.best_of(replay(ours), replay(theirs))
+    mine, peer = harness.best_of(replay(ours), replay(theirs), rounds=9)
     np.testing.assert_allclose(results[ours], results[theirs], rtol=1e-6)
     harness.row(label, mine / count, peer / count, target)
 

@@ -23,6 +23,8 @@ _NOTHING = object()
 
 # Bound once: a look-up through a module costs as much as the arithmetic of a step.
 _Array, _default_graph = np.ndarray, tf.compat.v1.get_default_graph
+# The default graph outside any trace. Knowing it by sight is quicker than asking it.
+_OUTER_GRAPH = None if tf.inside_function() else _default_graph()
 
 
 def run_summaries(metrics: Iterable[Any], session: Any = None) -> None:
@@ -165,8 +167,8 @@ class PyStepMetric(PyMetric):
             plain = type(trajectory.next_step_type) is _Array and not more
         except AttributeError:
             return self._call_other(*([] if trajectory is _NOTHING else [trajectory]), *more)
-        if plain and not _default_graph().building_function:
-            return self._direct(trajectory) if self._direct else self.call(trajectory)
+        if plain and (_default_graph() is _OUTER_GRAPH or not tf.inside_function()):
+            return (self._direct or self.call)(trajectory)
         return bridge.call(self.call, self._needed(trajectory), *more)
 
     def call_rollout(self, trajectory: Any, time_major: bool = False) -> Any:

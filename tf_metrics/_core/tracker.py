@@ -77,7 +77,8 @@ class EpisodeTracker:
         """Forgets the running episodes and the values' layout, and expects `lanes` if given."""
         self.layout: layout.Layout | None = None
         self._restored = False
-        self._stage: list[tuple[bytes, bytes, bytes]] = []
+        # Step types, next step types and values in turn. Tuples would wake the garbage collector.
+        self._stage: list[bytes] = []
         self._stage_limit = 0
         self._allocate(lanes or 0)
 
@@ -105,8 +106,9 @@ class EpisodeTracker:
                 same, value = True, _NO_VALUE
             if same and now.shape == then.shape == self._type_shape:
                 if self._stage_limit:
-                    self._stage.append((now.tobytes(), then.tobytes(), value.tobytes()))
-                    if len(self._stage) >= self._stage_limit:
+                    stage = self._stage
+                    stage += now.tobytes(), then.tobytes(), value.tobytes()
+                    if len(stage) >= self._stage_limit:
                         self.flush()
                 else:
                     self._apply(now, then, value)
@@ -148,8 +150,8 @@ class EpisodeTracker:
         if not self._stage:
             return
         stage, self._stage = self._stage, []
-        shape = len(stage), len(self._lengths)
-        *types, values = (b"".join(field) for field in zip(*stage, strict=True))
+        shape = len(stage) // 3, len(self._lengths)
+        *types, values = (b"".join(stage[field::3]) for field in range(3))
         now, then = (np.frombuffer(field, self._type_dtype).reshape(shape).T for field in types)
         if self._summed:
             block = np.frombuffer(values, self._value_like[1]).reshape(*shape, -1)
@@ -204,7 +206,7 @@ class EpisodeTracker:
         if values is not None and type(value) is _Array:
             self._value_like = value.shape, values.dtype
         rows = min(_STAGE_SIZE // (lanes * self.width) + 1, _STAGE_ROWS)
-        self._stage_limit = rows if lanes < steps.WIDE else 0
+        self._stage_limit = 3 * rows if lanes < steps.WIDE else 0
         self._apply(now.reshape(lanes), then.reshape(lanes), values)
 
     def _admit(self, now: np.ndarray, value: Any, lanes: int) -> tuple[bool, np.ndarray | None]:
