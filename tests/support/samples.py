@@ -44,6 +44,8 @@ class Total(py_metrics.StreamingMetric):
 
 
 class Level(gauges.GaugeMetric):
+    level = 0
+
     def reset(self):
         self.level = 0
 
