@@ -88,7 +88,7 @@ def rollouts(lanes, length, target):
 
 for lanes, count in [(1, 5000), (64, 3000), (1024, 1000)]:
     env = ReplayVector(gymnasium.make_vec("CartPole-v1", lanes), count)
-    wrappers(f"`observe`, {lanes:,} lanes", env, vector.RecordEpisodeStatistics, 1)
+    wrappers(f"`observe`, a `VectorEnv` of {lanes:,}", env, vector.RecordEpisodeStatistics, 1)
 env = ReplayOne(gymnasium.wrappers.Autoreset(gymnasium.make("CartPole-v1")), 20_000)
 env.recorded = [step for step in env.recorded if step[1]]  # Without the resets.
 wrappers("`observe`, a plain `Env`", env, RecordEpisodeStatistics, None)

@@ -17,7 +17,7 @@ NP_FIRST, NP_LAST = np.array(FIRST, np.int32), np.array(LAST, np.int32)
 # stage and folded together, when the stage is full or a result is read.
 WIDE = 1024
 
-_STAGE_BYTES = 2**15
+_STAGE_ARRAYS = 512
 _Array, _INT32 = np.ndarray, np.dtype(np.int32)
 
 
@@ -80,7 +80,7 @@ def events(now: np.ndarray, then: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 class StepCounter:
     """Counts the steps that are no boundary. The batch size is free to change."""
 
-    __slots__ = ("_count", "_owner")
+    __slots__ = ("_count", "_owner", "_stage")
 
     def __init__(self, owner: str) -> None:
         self._owner = owner
@@ -88,8 +88,12 @@ class StepCounter:
 
     def reset(self, count: int = 0) -> None:
         self._count = count
+        self._stage: list[bytes] = []
 
     def total(self) -> int:
+        if self._stage:
+            stage, self._stage = self._stage, []
+            self._add_staged(stage)
         return self._count
 
     def observe(self, trajectory: Any) -> None:
@@ -102,10 +106,12 @@ class StepCounter:
                     self._count += 1
                 return
             if now.ndim == 1:
-                if size <= 256:  # In a step type, only the low byte of LAST can equal 2.
-                    self._count += size - now.tobytes().count(LAST)
-                else:
-                    self._count += int(np.count_nonzero(now != NP_LAST))
+                if size >= WIDE:
+                    self._add(now, now)
+                    return
+                self._stage.append(now.tobytes())
+                if len(self._stage) >= _STAGE_ARRAYS:
+                    self.total()
                 return
         self._add(*step_types(self._owner, now, trajectory.next_step_type))
 
@@ -116,22 +122,15 @@ class StepCounter:
     def _add(self, now: np.ndarray, then: np.ndarray) -> None:
         self._count += int(np.count_nonzero(now != NP_LAST))
 
+    def _add_staged(self, stage: list[bytes]) -> None:
+        now = _joined(stage)
+        self._add(now, now)
+
 
 class EpisodeCounter(StepCounter):
     """Counts the steps that end an episode."""
 
-    __slots__ = ("_now", "_then")
-
-    def reset(self, count: int = 0) -> None:
-        self._count = count
-        self._now, self._then = bytearray(), bytearray()
-
-    def total(self) -> int:
-        if self._now:
-            now, then = np.frombuffer(self._now, _INT32), np.frombuffer(self._then, _INT32)
-            self.reset(self._count)
-            self._add(now, then)
-        return self._count
+    __slots__ = ()
 
     def observe(self, trajectory: Any) -> None:
         now, then = trajectory.step_type, trajectory.next_step_type
@@ -141,16 +140,23 @@ class EpisodeCounter(StepCounter):
                 if then.item() == LAST != now.item():
                     self._count += 1
                 return
-            if now.shape == then.shape == (size,):
+            if now.ndim == 1 == then.ndim and size == then.size:
                 if size >= WIDE:
                     self._count += len(events(now, then)[2])
                     return
-                self._now += now.tobytes()
-                self._then += then.tobytes()
-                if len(self._now) > _STAGE_BYTES:
+                stage = self._stage
+                stage += now.tobytes(), then.tobytes()
+                if len(stage) >= _STAGE_ARRAYS:
                     self.total()
                 return
         self._add(*step_types(self._owner, now, then))
 
     def _add(self, now: np.ndarray, then: np.ndarray) -> None:
         self._count += int(np.count_nonzero(ends(now, then)))
+
+    def _add_staged(self, stage: list[bytes]) -> None:
+        self._add(_joined(stage[::2]), _joined(stage[1::2]))
+
+
+def _joined(arrays: list[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(arrays), _INT32)

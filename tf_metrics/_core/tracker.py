@@ -18,8 +18,9 @@ Sink = Callable[[Any, Any], None]
 
 # With fewer steps than this in hand, folding them one by one beats setting up a block.
 _FEW_STEPS = 6
-# The stage holds about this many numbers, in at most this many steps.
-_STAGE_SIZE, _STAGE_ROWS = 2**16, 1024
+# The stage holds about this many numbers, in at most this many steps. A larger one has the
+# allocator fetch fresh pages for each fold.
+_STAGE_SIZE, _STAGE_ROWS = 2**15, 1024
 _Array = np.ndarray
 _NO_VALUE = array("B")
 

@@ -142,6 +142,14 @@ class MeanStats(Summed):
 
     stats_cls_identifier = "mean"
 
+    def peek(self, compile: bool = True, latest_merged_only: bool = False) -> Any:
+        if compile and not (latest_merged_only or self._folds or self._waiting or self._merged[2]):
+            # A search for NaN costs as much as the sum, so it waits until the sum shows one.
+            values = self._recent._tail()
+            if values and not math.isnan(mean := self._finish(values, len(values))):
+                return mean
+        return super().peek(compile, latest_merged_only)
+
     def _finish(self, terms: Sequence[float], count: int) -> float:
         return reducers.exact_sum(terms) / count
 
