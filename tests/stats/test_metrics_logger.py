@@ -133,6 +133,14 @@ def test_a_refusal_names_the_key_and_changes_nothing(refused):
     assert logger.get_state() == before
 
 
+def test_shipped_results_can_be_read():
+    worker = MetricsLogger()
+    for loss in (1.0, 3.0):
+        worker.log_value(("learner", "loss"), loss, reduce="mean")
+    shipped = {**worker.reduce(), "note": "text"}
+    assert MetricsLogger.peek_results(shipped) == {"learner": {"loss": 2.0}, "note": "text"}
+
+
 def test_throughputs_and_timers():
     logger = MetricsLogger(root=True)
     logger.log_value(("env", "steps"), 10, reduce="lifetime_sum", with_throughput=True)
