@@ -27,7 +27,7 @@ class Worker:
         self.time_step = env.reset()
 
     def sample(self):
-        with self.logger.log_time("sample", units=STEPS):
+        with self.logger.log_time("sample", units=STEPS, reduce="mean"):
             self.time_step, _ = self.driver.run(self.time_step)
         self.logger.log_value("num_steps_sampled", STEPS, reduce="lifetime_sum")
 

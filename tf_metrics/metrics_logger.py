@@ -167,13 +167,16 @@ class MetricsLogger(Checkpointable):
     def reduce(self, compile: bool = False) -> dict[Any, Any]:
         """Reduces every Stats. Returns a nested dict of Stats to ship, or of compiled values."""
         with self._lock:
+            self._start_interval()
             return paths.nest((path, stats.reduce(compile)) for path, stats in self._stats.items())
 
     def compile(self) -> dict[Any, Any]:
         """Reduces every Stats, and returns their values with each rate as `<key>_throughput`."""
         with self._lock:
             rates = self._rates(self._below(()), "_throughput")
+            rates = [(path, rate) for path, rate in rates if path not in self]
             values = [(path, stats.reduce()) for path, stats in self._stats.items()]
+            self._start_interval()
         # As in RLlib, a list of one item stands for that item.
         values = [(p, v[0] if isinstance(v, list) and len(v) == 1 else v) for p, v in values]
         return paths.nest(values + rates)
@@ -185,6 +188,8 @@ class MetricsLogger(Checkpointable):
 
         A key takes either merges or `log_value` first, and after `log_value` it refuses merges.
         """
+        if isinstance(stats_dicts, Mapping):
+            raise TypeError("MetricsLogger.aggregate: expected a list of dicts, got one dict.")
         incoming: dict[Path, list[Any]] = {}
         for stats_dict in stats_dicts:
             for path, stats in paths.walk(stats_dict, paths.of_key(key)):
@@ -195,6 +200,8 @@ class MetricsLogger(Checkpointable):
                 with _naming(path):
                     targets[path] = self._merge_target(path, parts[0])
                     targets[path]._check_merge(parts)
+                    for part in parts:
+                        part._check_shipped()
             self._insert_all(targets)
             for path, parts in incoming.items():
                 targets[path].merge(parts)
@@ -236,6 +243,10 @@ class MetricsLogger(Checkpointable):
         self._branches = {path[:end] for path in stats for end in range(1, len(path))}
         # For each key as it was spelled, its Stats and the settings last found to agree with it.
         self._seen: dict[Any, tuple[StatsBase, Settings]] = {}
+        self._start_interval()
+
+    def _start_interval(self) -> None:
+        """A new key's first rate counts from here: its first value is for work already done."""
         self._started = time.perf_counter()
 
     def _below(self, path: Path) -> list[tuple[Path, StatsBase]]:
@@ -263,8 +274,6 @@ class MetricsLogger(Checkpointable):
         target = self._stats.get(path)
         if target is None:
             target = first.clone({"is_root": self._is_root, "is_leaf": False})
-            if target.has_throughputs:
-                target.initialize_throughput_reference_time(self._started)  # type: ignore[attr-defined]
         elif target.is_leaf:
             raise ValueError("it is logged here directly, so it takes no merges. Use another key.")
         return target
@@ -274,10 +283,15 @@ class MetricsLogger(Checkpointable):
         new = {path: stats for path, stats in targets.items() if path not in self._stats}
         branches = {path[:end] for path in new for end in range(1, len(path))}
         clashes = [p for p in branches if p in self._stats or p in new]
-        clashes += [p for p in new if p in self._branches or not p]
+        clashes += [p for p in new if p in self._branches]
+        if () in new:
+            raise ValueError("MetricsLogger: expected a key, got none.")
         if clashes:
             key = paths.show(clashes[0])
             raise ValueError(f"MetricsLogger key {key} cannot hold both a value and other keys.")
+        for stats in new.values():
+            if stats.has_throughputs:
+                stats.initialize_throughput_reference_time(self._started)  # type: ignore[attr-defined]
         self._stats.update(new)
         self._branches |= branches
 
@@ -299,10 +313,11 @@ class MetricsLogger(Checkpointable):
             return {"stats": [(path, s._kind, s._dump()) for path, s in self._stats.items()]}
 
     def _load(self, data: dict[str, Any]) -> None:
-        classes = {**CLASSES, **{cls._kind: cls for cls in self._lookup.values()}}
-        loaded = {}
-        for path, kind, saved in data["stats"]:
-            loaded[path] = classes[kind]()
-            loaded[path]._load(saved)
+        loaded = {path: self._revive(kind, saved) for path, kind, saved in data["stats"]}
         with self._lock:
             self._replace(loaded)
+
+    def _revive(self, kind: str, saved: dict[str, Any]) -> StatsBase:
+        stats = {**CLASSES, **{cls._kind: cls for cls in self._lookup.values()}}[kind]()
+        stats._load(saved)
+        return stats

@@ -168,7 +168,7 @@ def test_workers_loggers_merge_exactly(caplog):
     report = CollectMetrics([many, one, idle], logger=logger)(None)
     assert report["info"] == {"x": 1, "num_steps_sampled": 7, "clash": 1}
     assert "key 'clash'" in caplog.text
-    assert "'total' comes from a logger with root=True" in caplog.text
+    assert "'total': it comes from a logger with root=True" in caplog.text
 
 
 def test_a_report_goes_to_any_writer(tmp_path):
@@ -268,3 +268,51 @@ def test_a_resumed_run_continues(own_logger, tmp_path):
     checkpoint.restore(path).assert_consumed()
     report = next(reports)
     assert (report["timesteps_total"], rewards(report)) == (240, [0, 1, 2, 0, 1, 2])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_asking_for_the_step_count_changes_no_statistic(seed):
+    kinds = ["mean", "sum", "min", "max", "percentiles", "item_series"]
+    settings = [{"reduce": kind, "window": size} for kind in kinds for size in (3, None)]
+    settings += [{"ema_coeff": 0.5}, {"reduce": "item"}]
+
+    def reports(workers_count):
+        rng, workers, driver = (
+            np.random.default_rng(seed),
+            [Worker(), Worker()],
+            MetricsLogger(True),
+        )
+
+        def train():
+            for _ in range(30):
+                for worker, (key, each) in itertools.product(workers, enumerate(settings)):
+                    worker.logger.log_value(str(key), rng.random(), **each)
+                yield count(workers[0].logger if workers_count else driver, 1)
+
+        config = {"min_sample_timesteps_per_iteration": 10}
+        found = list(StandardMetricsReporting(train(), workers, config, logger=driver))
+        return [report["info"] for report in found], workers[0].asked
+
+    (polled, often), (direct, seldom) = reports(True), reports(False)
+    assert (often, seldom) == (33, 3)
+    assert polled == direct
+
+
+def test_values_that_wait_for_a_report_are_saved():
+    worker, config = Worker(), {"min_sample_timesteps_per_iteration": 10}
+    worker.logger.log_value("x", 7, window=2)
+    before, after = (StandardMetricsReporting([None], [worker], config) for _ in range(2))
+    assert list(before) == []
+    after.set_state(json.loads(json.dumps(before.get_state())))
+    assert after.report()["info"] == {"x": 7}
+
+
+@pytest.mark.parametrize("reduce", [None, "sum"])
+def test_a_counter_must_be_a_lifetime_sum(reduce, caplog):
+    worker, driver = Worker(), MetricsLogger(root=True)
+    worker.logger.log_value("num_steps_sampled", 10, reduce=reduce)
+    assert CollectMetrics([worker])(None)["timesteps_total"] == 0
+    assert 'reduce="lifetime_sum"' in caplog.text
+    driver.log_value("num_steps_sampled", 10, reduce=reduce)
+    with pytest.raises(ValueError, match=r"num_steps_sampled.*lifetime_sum"):
+        OncePerTimestepsElapsed(5, logger=driver)(None)

@@ -199,3 +199,33 @@ def test_threads_lose_nothing():
     sys.setswitchinterval(interval)
     root.aggregate([worker.reduce()])
     assert root.peek("n") == 12_000
+
+
+def test_a_rate_covers_all_values_and_the_whole_interval(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: now[0])
+    worker, root = MetricsLogger(), MetricsLogger(root=True)
+    for _ in range(2):
+        now[0] += 2
+        for _ in range(100):
+            worker.log_value("s", 10, reduce="sum", window=5, with_throughput=True)
+        assert worker.peek("s", throughput=True) == 500
+        root.aggregate([worker.reduce()])
+        assert root.compile() == {"s": 50, "s_throughput": 500}
+    now[0] += 4
+    root.log_value("late", 8, reduce="sum", with_throughput=True)
+    root.log_value("s_throughput", 7)
+    found = root.compile()
+    assert (found["late_throughput"], found["s_throughput"]) == (2, 7)
+
+
+def test_mistakes_in_the_call_are_named():
+    child, root = MetricsLogger(root=True), MetricsLogger(root=True)
+    child.log_value("n", 5, reduce="lifetime_sum")
+    with pytest.raises(ValueError, match=r"'n'.*root=True"):
+        root.aggregate([child.reduce()])
+    with pytest.raises(TypeError, match="a list"):
+        root.aggregate(child.reduce())
+    with pytest.raises(ValueError, match="expected a key"):
+        root.log_value(None, 1)
+    assert root.peek() == {}

@@ -59,3 +59,15 @@ def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "prometheus_client", None)
     with pytest.raises(ImportError, match=r'^[^\n]*pip install ".\[prometheus\]"$'):
         writers.PrometheusWriter(0)
+
+
+def test_no_row_spoils_the_scrape_or_the_targets_health():
+    gauge = gauges.TimeMetric("t", "\udcff", {"file": "\udcff"})
+    with writers.PrometheusWriter(0, gauges=[gauge]) as writer:
+        writer.write(1, {"a": "\udcff", "up": 0})
+        assert scrape(writer) == {
+            ("t", ("file", r"\udcff")): 0,
+            ("tf_metrics_step",): 1,
+            ("a", ("text", r"\udcff")): 1,
+            ("up", ("key", "up")): 0,
+        }

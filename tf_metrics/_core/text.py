@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def encodable(text: str) -> str:
+    """Spells out lone surrogates, as in an undecodable file name. UTF-8 cannot hold them."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def cell(value: Any) -> str:
     """A value in a table. A float has six digits, unless it is whole."""
     if isinstance(value, float):

@@ -11,6 +11,7 @@ from tf_metrics._core import checks
 from tf_metrics._trackable import Checkpointable
 from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.reporting import _logged, _record
+from tf_metrics.reporting._inbox import Inbox
 from tf_metrics.reporting._summary import summarize_episodes
 from tf_metrics.reporting._workers import LOG, Workers
 
@@ -68,6 +69,7 @@ class CollectMetrics(Checkpointable):
         self._step_key = _logged.step_key(by_steps_trained)
         self._owns_logger = logger is None
         self.logger = MetricsLogger(root=True) if logger is None else _logged.checked(owner, logger)
+        self._inbox = Inbox(self.logger)
         self._size = size
         self._history: collections.deque[Any] = collections.deque(maxlen=size)
         self._new: list[Any] = []
@@ -77,6 +79,7 @@ class CollectMetrics(Checkpointable):
         """Returns a new report."""
         with self._lock:
             self._workers.ask(self._timeout, self._take, wait_for_late=True)
+            self._inbox.deliver()
             report = self._summarize() | self._counters()
             logged = _logged.sections(self.logger)
             report["custom_metrics"].update(logged.pop("custom_metrics"))
@@ -85,11 +88,11 @@ class CollectMetrics(Checkpointable):
             return {**report, **logged, "num_healthy_workers": self._workers.count_healthy()}
 
     def _poll(self) -> None:
-        """Brings the logger up to date between reports. The episodes wait for the next one."""
+        """Brings the counters up to date between reports. The rest waits for the next one."""
         with self._lock:
             self._workers.ask(self._timeout, self._take, wait_for_late=False)
 
-    def _take(self, answer: Any) -> None:
+    def _take(self, worker: Any, answer: Any) -> None:
         match answer:
             case Mapping():
                 episodes, stats = (), answer
@@ -97,7 +100,7 @@ class CollectMetrics(Checkpointable):
                 pass
             case _:
                 episodes, stats = answer, {}
-        _logged.merge(self.logger, stats)
+        self._inbox.add(worker, stats)
         self._new += _record.records(episodes)
 
     def _summarize(self) -> dict[str, Any]:
@@ -128,6 +131,7 @@ class CollectMetrics(Checkpointable):
             return {
                 "history": _record.dump(self._history),
                 "new": _record.dump(self._new),
+                "inbox": self._inbox.dump(),
                 "trained_before": self._trained_before,
                 "logger": self.logger._dump() if self._owns_logger else None,
             }
@@ -139,6 +143,7 @@ class CollectMetrics(Checkpointable):
                 for key in ("history", "new")
             )
             self._history = collections.deque(history, maxlen=self._size)
+            self._inbox.load(data["inbox"])
             self._trained_before = data["trained_before"]
             if self._owns_logger and data["logger"] is not None:
                 self.logger._load(data["logger"])

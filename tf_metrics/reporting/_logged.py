@@ -1,19 +1,18 @@
-"""The logger's part in a report: what workers add to it, and what is read from it."""
+"""What a report reads from the logger."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from tf_metrics._core import checks, paths
 from tf_metrics._core.paths import Path
 from tf_metrics.metrics_logger import MetricsLogger
-from tf_metrics.reporting._workers import LOG
 from tf_metrics.stats import EmaStats, LifetimeSumStats, StatsBase
 
 SAMPLED, TRAINED = "num_steps_sampled", "num_steps_trained"
 TRAINED_THIS_ITER, AGENT_SAMPLED = "num_steps_trained_this_iter", "num_agent_steps_sampled"
+COUNTERS = (SAMPLED,), (TRAINED,), (AGENT_SAMPLED,)
 
 
 def checked(owner: str, logger: Any) -> MetricsLogger:
@@ -26,8 +25,18 @@ def step_key(by_steps_trained: bool) -> str:
     return TRAINED if by_steps_trained else SAMPLED
 
 
+def check_counter(path: Path, stats: Any) -> None:
+    """Any other statistic would stall the step gate, or put every report on one step."""
+    if path in COUNTERS and isinstance(stats, StatsBase) and stats._kind != "lifetime_sum":
+        raise ValueError(
+            f"The counter {paths.show(path)} is logged as {stats._kind!r}. "
+            'Log it with reduce="lifetime_sum".'
+        )
+
+
 def count(logger: MetricsLogger, key: str) -> Any:
     """The value of a counter, or 0 if nothing was counted."""
+    check_counter((key,), logger._stats.get((key,)))
     value = logger.peek(key, default=0)
     if not isinstance(value, int | float | None):
         raise TypeError(checks.expected("The logger", f"one number under {key!r}", value))
@@ -38,38 +47,16 @@ def is_counter(logger: MetricsLogger, key: str) -> bool:
     return isinstance(logger._stats.get((key,)), LifetimeSumStats)
 
 
-def is_logged_here(logger: MetricsLogger, key: str) -> bool:
-    """Whether `key` moves without word from the workers."""
-    return getattr(logger._stats.get((key,)), "is_leaf", False)
-
-
-def merge(logger: MetricsLogger, shipped: Mapping[Any, Any]) -> None:
-    """Adds what a worker's logger gave. A key that does not fit costs no other key."""
-    for path, stats in paths.walk(shipped):
-        try:
-            with logger._lock:
-                _merge_one(logger, path, stats)
-        except (TypeError, ValueError) as error:
-            LOG.error("A worker's value is left out of the report. %s", error)
-
-
-def _merge_one(logger: MetricsLogger, path: Path, stats: Any) -> None:
-    if isinstance(stats, LifetimeSumStats):
-        if stats.is_root:
-            raise ValueError(
-                f"{paths.show(path)} comes from a logger with root=True, which ships its whole "
-                "total each time. Give workers MetricsLogger(root=False)."
-            )
-        if getattr(logger._stats.get(path), "is_leaf", False):
-            # Counted here too. A leaf takes no merge, but for a counter a push is the same.
-            return logger.log_value(path, stats.peek(), reduce="lifetime_sum")
-    return logger.aggregate([{path: stats}])
+def is_logged_here(logger: MetricsLogger, path: Path) -> bool:
+    """Whether the key moves without word from the workers."""
+    return getattr(logger._stats.get(path), "is_leaf", False)
 
 
 def sections(logger: MetricsLogger) -> dict[str, dict[Any, Any]]:
     """Reduces the logger into `timers`, `info` and `custom_metrics`, without its empty keys."""
     found: dict[str, list[tuple[Path, Any]]] = {"timers": [], "info": [], "custom_metrics": []}
     with logger._lock:
+        logger._start_interval()
         for path, stats in logger._stats.items():
             section = "info" if stats._work is None else "timers"
             if len(path) > 1 and path[0] in ("timers", "custom_metrics"):

@@ -97,7 +97,7 @@ class StandardMetricsReporting(Checkpointable):
 
     def _refresh_counter(self) -> None:
         """Steps that only workers count would otherwise arrive with the report that they gate."""
-        if not _logged.is_logged_here(self.logger, self._key):
+        if not _logged.is_logged_here(self.logger, (self._key,)):
             self._collect._poll()
         if self._key not in self.logger:
             self._steps_uncounted += 1

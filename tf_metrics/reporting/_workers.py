@@ -12,6 +12,8 @@ from typing import Any
 from tf_metrics._core import checks
 
 LOG = logging.getLogger("tf_metrics.reporting")
+# Gets a worker's key, and its answer.
+Take = Callable[[Any, Any], None]
 
 
 def _is_actor(worker: Any) -> bool:
@@ -104,7 +106,7 @@ class Workers:
         self._dead &= remote | self._members().keys()
         return len(remote - self._dead)
 
-    def ask(self, timeout: float, take: Callable[[Any], None], wait_for_late: bool) -> None:
+    def ask(self, timeout: float, take: Take, wait_for_late: bool) -> None:
         """Asks each worker that owes nothing, and passes each answer to `take`, once."""
         deadline = time.monotonic() + timeout
         members = self._members()
@@ -135,7 +137,7 @@ class Workers:
                 raise TypeError(checks.expected("CollectMetrics", wanted, worker))
         return {_key(worker): worker for worker in listed}
 
-    def _settle(self, keys: Iterable[Any], deadline: float, take: Callable[[Any], None]) -> None:
+    def _settle(self, keys: Iterable[Any], deadline: float, take: Take) -> None:
         """Waits for the calls of `keys`, and takes their answers in that order."""
         calls = {key: self._owed[key] for key in keys}
         finished: set[Any] = set()
@@ -148,7 +150,7 @@ class Workers:
             try:
                 answer = call.result()
                 self._dead.discard(key)
-                take(answer)
+                take(key, answer)
             except Exception as error:
                 self._note_failure(call.worker, error)
             del self._owed[key]

@@ -74,15 +74,14 @@ class StatsBase(state.Stateful, abc.ABC):
 
     def reduce(self, compile: bool = True) -> Any:
         """Empties the window. Returns the statistic, or if not `compile` a Stats to ship."""
-        held, work = self._held(), self._work
-        self._after_reduce()
-        self._work = work and (0.0, 0.0)
         if compile:
-            return self._present(held, compile)
-        shipped = self.clone()
-        shipped._absorb(held)
-        shipped._work = work
-        return shipped
+            result = self._present(self._held(), compile)
+        else:
+            result = self.clone()
+            self._hand_to(result)
+        self._after_reduce()
+        self._work = self._work and (0.0, 0.0)
+        return result
 
     def merge(self, incoming_stats: Iterable[StatsBase]) -> None:
         """Adds all that `incoming_stats` hold, evicting nothing. They are left as they are."""
@@ -93,8 +92,7 @@ class StatsBase(state.Stateful, abc.ABC):
         self._latest = self._combine([other._held() for other in incoming])
         self._absorb(self._latest)
         for other in incoming:
-            if other._work:
-                self._count_work(*other._work)
+            self._count_like(other)
 
     def clone(self: S, init_overrides: Mapping[str, Any] | None = None) -> S:
         """Returns an empty Stats with these settings, except for `init_overrides`."""
@@ -177,6 +175,22 @@ class StatsBase(state.Stateful, abc.ABC):
         for other in incoming:
             if not isinstance(other, StatsBase) or other._kind != self._kind:
                 raise ValueError(checks.expected(self._owner, "its own kind to merge", other))
+
+    def _check_shipped(self) -> None:
+        """Raises if merging such a Stats round after round would count something twice."""
+
+    def _hand_to(self, other: Any) -> None:
+        """Gives all that is held to a clone, as if it had been pushed there after its own."""
+        self._continue_in(other)
+        other._count_like(self)
+
+    def _continue_in(self, other: Any) -> None:
+        other._absorb(self._held())
+
+    def _count_like(self, other: Any) -> None:
+        """Adds what `other` has counted for a rate."""
+        if other._work:
+            self._count_work(*other._work)
 
     def _count_work(self, units: float, seconds: float) -> None:
         before = self._work or (0.0, 0.0)

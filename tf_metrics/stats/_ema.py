@@ -52,6 +52,10 @@ class EmaStats(NumberStats):
     def _own(self) -> Part:
         return NOTHING if math.isnan(self._average) else ([self._average], 1, 1)
 
+    def _continue_in(self, other: Any) -> None:
+        if (held := self._held())[1]:
+            other._merged = held  # An average already holds its own past.
+
     def _compress(self, terms: Sequence[float]) -> Sequence[float]:
         return reducers.exact_terms(terms)
 

@@ -56,6 +56,7 @@ class SeriesStats(NumberStats):
         super().__init__(is_root, is_leaf, size)
         self._window = window
         self._recent = Window(size or math.inf)
+        self._binds = size is not None
         self._folds = size is None and self._device_fold is not None
         self._room = _BLOCK if self._folds else -1  # Pushes until the next fold.
         self._on_device: dict[Any, tuple[Any, Any, int]] = {}
@@ -88,6 +89,13 @@ class SeriesStats(NumberStats):
 
     def _finish(self, terms: Sequence[float], count: int) -> Any:
         return self._np_reduce_fn(np.array(terms))
+
+    def _continue_in(self, other: Any) -> None:
+        if self._binds:
+            self._read_waiting()
+            other._recent._append(self._recent._tail().tolist())
+        else:
+            super()._continue_in(other)
 
     def _after_reduce(self) -> None:
         super()._after_reduce()

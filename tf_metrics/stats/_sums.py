@@ -30,11 +30,12 @@ class SumStats(Summed):
     ) -> None:
         super().__init__(window, is_root, is_leaf)
         self.has_throughputs = bool(with_throughput)
+        self._evicted_elsewhere = 0.0
         self.initialize_throughput_reference_time(time.perf_counter())
 
     @property
     def throughputs(self) -> Any:
-        """The sum a second, since the last `reduce`."""
+        """The sum a second since the last `reduce`, with what has left the window."""
         return self._rate(self._reduced)
 
     def initialize_throughput_reference_time(self, time: float) -> None:
@@ -46,16 +47,27 @@ class SumStats(Summed):
         if not self.has_throughputs:
             raise ValueError(f"{self._owner}: throughputs need with_throughput=True.")
         seconds = time.perf_counter() - mark[0]
-        return (self.peek() - mark[1]) / seconds if seconds > 0 else math.nan
+        return (self.peek() + self._evicted() - mark[1]) / seconds if seconds > 0 else math.nan
 
     def _finish(self, terms: Sequence[float], count: int) -> float:
         return reducers.exact_sum(terms)
 
     def _mark(self) -> tuple[float, float]:
-        return time.perf_counter(), reducers.exact_sum(self._held()[0])
+        return time.perf_counter(), reducers.exact_sum(self._held()[0]) + self._evicted()
+
+    def _evicted(self) -> float:
+        """The sum of what windows have dropped since the last reduce."""
+        total, count = self._recent._lifetime() if self._binds else (0.0, 0)
+        own = total - sum(self._recent._tail()) if count > len(self._recent) else 0.0
+        return own + self._evicted_elsewhere
+
+    def _count_like(self, other: Any) -> None:
+        super()._count_like(other)
+        self._evicted_elsewhere += other._evicted()
 
     def _after_reduce(self) -> None:
         super()._after_reduce()
+        self._evicted_elsewhere = 0.0
         self._reduced = time.perf_counter(), 0.0
 
     def _settings(self) -> dict[str, Any]:
@@ -96,6 +108,13 @@ class LifetimeSumStats(SumStats):
     def _present(self, part: Part, compile: bool) -> Any:
         total = reducers.exact_sum(part[0])
         return total if compile else [total]
+
+    def _check_shipped(self) -> None:
+        if self.is_root:
+            raise ValueError(
+                "it comes from a logger with root=True, which ships its whole total each time. "
+                "Give workers MetricsLogger(root=False)."
+            )
 
     def _after_reduce(self) -> None:
         if self.is_root:

@@ -32,7 +32,8 @@ class JsonlWriter(Writer):
         super().__init__()
         self.path = Path(path)
         with self._naming_the_path():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):  # If it is a file, `open` says so better.
+                self.path.parent.mkdir(parents=True)
             self._file = self.path.open("a+b", buffering=0)
             self._finish_last_line()
 

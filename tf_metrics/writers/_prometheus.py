@@ -10,10 +10,13 @@ import numpy as np
 
 from tf_metrics import _extras
 from tf_metrics._core import checks
+from tf_metrics._core.text import encodable
 from tf_metrics.writers._base import Writer
 from tf_metrics.writers._rows import Row, describe
 
 _STEP = "tf_metrics_step"
+# Without a label, a series of this name would replace Prometheus' own health of the target.
+_UP = "up"
 
 
 def _identifier(text: str) -> str:
@@ -74,13 +77,13 @@ class PrometheusWriter(Writer):
 
         for gauge in self._gauges:
             for tags, value in gauge.samples():
-                labels = {_identifier(key): text for key, text in tags.items()}
-                add(_identifier(gauge.name), gauge.description, labels, value)
+                labels = {_identifier(key): encodable(text) for key, text in tags.items()}
+                add(_identifier(gauge.name), encodable(gauge.description), labels, value)
         if last := self._last:
             add(_STEP, "The step of the last row.", {}, last[0])
             for key, value in last[1].items():
                 name = _identifier(key)
-                plain = name == key and name not in families
+                plain = name == key and name not in families and name != _UP
                 add(name, key, {} if plain else {"key": key}, value)
         return families.values()
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tf_metrics._core import checks, paths, results
+from tf_metrics._core.text import encodable
 from tf_metrics.stats import StatsBase
 
 # Each value is None, a bool, an int, a float, a str, or a numeric array with at least one axis.
@@ -28,10 +29,11 @@ def flatten(values: Any) -> Row:
     else:
         raise TypeError(checks.expected("write", "a mapping or a list of metrics", values))
     row: Row = {}
-    for key, value in leaves:
+    for name, value in leaves:
+        key = encodable(name)
         if key in row or not key:
             raise ValueError(f"write: expected distinct, non-empty keys, got {key!r}.")
-        row[key] = value
+        row[key] = encodable(value) if type(value) is str else value
     return row
 
 
