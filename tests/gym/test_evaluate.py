@@ -1,3 +1,4 @@
+import gc
 import io
 
 import gymnasium
@@ -63,7 +64,23 @@ def test_a_bar_shows_on_a_terminal_alone(terminal, monkeypatch):
     assert ("3/3" in stream.getvalue()) == terminal
 
 
+@pytest.mark.parametrize("how", ["sync", "async"])
+def test_the_environment_stays_open(how):
+    env = gymnasium.make_vec("CartPole-v1", 2, how)
+    first = evaluate(env, lambda _: np.zeros(2, int), 2, seed=0)
+    gc.collect()
+    assert not env.closed
+    assert evaluate(env, lambda _: np.zeros(2, int), 2, seed=0) == first
+    env.close()
+
+
 def test_bad_arguments():
+    with pytest.raises(ValueError, match="two metrics are named 'won'"):
+        evaluate(
+            Scripted(), idle, 1, [py_metrics.InfoMetric("won", over=o) for o in ("end", "sum")]
+        )
+    with pytest.raises(TypeError, match="metrics with a name, reset and result"):
+        evaluate(Scripted(), idle, 1, [print])
     with pytest.raises(ValueError, match="num_episodes"):
         evaluate(Scripted(), idle, 0)
     with pytest.raises(TypeError, match="a function as the policy"):

@@ -42,6 +42,20 @@ def test_nested_keys_masks_and_final_info(mode, as_list):
     assert metrics[0].name == "game/score"
 
 
+@pytest.mark.parametrize("mode", MODES[:2])
+def test_the_episode_statistics_of_a_vector_wrapper_are_found(mode):
+    returns = InfoMetric(("episode", "r"), over="end")
+    env = gymnasium.wrappers.vector.RecordEpisodeStatistics(vector(mode, {}, {"length": 2}))
+    play(observe(env, [returns]), mode, 3)
+    assert values(returns) == [2, 3]
+
+
+def test_a_key_beside_final_info_is_explained():
+    lane = {"info": lambda episode, time: {} if time else {"start": 1}}
+    with pytest.raises(KeyError, match="read from its final_info"):
+        run(MODES[1], [InfoMetric("start", over="end")], lane)
+
+
 def test_a_key_that_may_be_absent():
     lane = {"length": 2, "info": lambda episode, time: {"hit": 4} if episode == time == 2 else {}}
     settings = [("end", 0), ("end", "skip"), ("sum", "skip"), ("sum", 1), ("steps", "skip")]

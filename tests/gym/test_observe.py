@@ -197,6 +197,21 @@ def test_a_wrong_shape_is_named(position, name):
         observe(inner, [py_metrics.AverageReturnMetric()]).step([0, 0])
 
 
+@pytest.mark.parametrize("batched", [False, True])
+def test_environments_share_a_metric_only_by_turns_that_start_at_a_reset(batched):
+    lengths, action = py_metrics.EpisodeLengthMetric(), [0] if batched else 0
+    envs = [vector(MODES[0], {"length": n}) if batched else Scripted(n) for n in (2, 3)]
+    short, long = (observe(env, [lengths]) for env in envs)
+    for env, count in [(short, 2), (long, 3), (short, 1), (long, 3)]:
+        env.reset()
+        for _ in range(count):
+            env.step(action)
+    with pytest.raises(ValueError, match="EpisodeLength was fed by another environment"):
+        short.step(action)
+    short.reset(), short.step(action), short.step(action)
+    assert values(lengths) == [2, 3, 3, 2]
+
+
 def test_other_things_are_refused():
     with pytest.raises(TypeError, match="a Gymnasium Env"):
         observe("CartPole-v1", [])

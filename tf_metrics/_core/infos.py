@@ -15,6 +15,8 @@ from tf_metrics._core import checks, paths
 from tf_metrics._core.paths import Path
 
 _FINAL = "final_info"
+# Gymnasium's vector RecordEpisodeStatistics puts this beside `final_info`, not into it.
+_STATISTICS = "episode"
 
 
 def read(owner: str, info: Any, path: Path, shape: tuple[int, ...] | None) -> tuple[Any, Any]:
@@ -28,7 +30,13 @@ def read(owner: str, info: Any, path: Path, shape: tuple[int, ...] | None) -> tu
     if final is None or path[0] == _FINAL:
         return values, present
     last_values, last_present = _read(owner, final, path, shape)
+    if path[0] == _STATISTICS:
+        is_final = is_final & last_present
     return np.where(is_final, last_values, values), np.where(is_final, last_present, present)
+
+
+def has_final(info: Any) -> bool:
+    return _child(info, _FINAL)[0] is not None
 
 
 def _read(owner: str, node: Any, path: Path, shape: tuple[int, ...] | None) -> tuple[Any, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import sys
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,6 +12,9 @@ import numpy as np
 
 from tf_metrics._core import checks, results
 from tf_metrics.trajectory import Trajectory
+
+# By the id of a metric that follows episodes, the audience that fed it last.
+_FEEDERS: weakref.WeakValueDictionary[int, Audience] = weakref.WeakValueDictionary()
 
 
 def _copied(value: Any) -> Any:
@@ -38,6 +42,7 @@ class Audience:
     Attributes:
         trackers: Of the returns and lengths. They read only the step types and the reward.
         needs_more: Whether `show` has any other metric to serve.
+        is_current: Whether this was the last to feed its metrics. If not, `take_over` is due.
     """
 
     def __init__(self, metrics: Any) -> None:
@@ -59,7 +64,23 @@ class Audience:
             else:
                 self._others.append(metric)
         self.needs_more = len(self.trackers) < len(self.metrics)
+        self.is_current = False
+        self._lost: Any = None  # A metric that another environment has fed since.
         self._observation: Any = ()
+
+    def take_over(self, in_episode: bool) -> None:
+        """A metric has one running episode a lane, so environments take turns only at resets."""
+        if in_episode and self._lost is not None:
+            raise ValueError(
+                f"observe: {self._lost.name} was fed by another environment in mid-episode. Give "
+                "each its own metrics, or observe the vector environment and not each one in it."
+            )
+        for metric in self.metrics:
+            if hasattr(metric, "_tracker"):
+                if (earlier := _FEEDERS.get(id(metric))) is not None:
+                    earlier.is_current, earlier._lost = False, metric
+                _FEEDERS[id(metric)] = self
+        self.is_current, self._lost = True, None
 
     def look(self, observation: Any) -> None:
         """Notes what the next action is chosen on. Environments may reuse their arrays."""

@@ -69,9 +69,11 @@ class Observe(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConst
         return result
 
     def step(self, action: Any) -> Any:
+        now, audience = self._now, self._audience
+        if not audience.is_current:
+            audience.take_over(now == MID)
         result = self.env.step(action)
         observation, reward, terminated, truncated, info = result
-        now, audience = self._now, self._audience
         then = self._now = FIRST if now == LAST else LAST if terminated or truncated else MID
         step = None
         for tracker in audience.trackers:
@@ -125,6 +127,9 @@ class ObserveVector(VectorWrapper):
         self._paused = np.zeros(self._shape, bool)
         self._retired: np.ndarray | None = None
 
+    def __del__(self) -> None:
+        """Leaves the environment open, for whoever else holds it. It closes itself in its turn."""
+
     def reset(self, *, seed: Any = None, options: Any = None) -> Any:
         mask = options.get("reset_mask", True) if options else True  # The environment pops it.
         result = self.env.reset(seed=seed, options=options)
@@ -134,6 +139,9 @@ class ObserveVector(VectorWrapper):
         return result
 
     def step(self, actions: Any) -> Any:
+        audience = self._audience
+        if not audience.is_current:
+            audience.take_over(bool((self._now == MID).any()))
         result = self.env.step(actions)
         observation, reward, terminated, truncated, info = result
         if type(reward) is not _Array or reward.dtype.kind != "f":
@@ -149,7 +157,6 @@ class ObserveVector(VectorWrapper):
         if self._retired is not None:
             now, then, reward = self._without_retired(now, then, reward)
 
-        audience = self._audience
         discount = (~terminated).astype(np.float32) if audience.needs_more else ()
         step = _new(Trajectory, (now, (), (), (), then, reward, discount))
         for tracker in audience.trackers:

@@ -49,6 +49,7 @@ def evaluate(
         metrics = [py_metrics.AverageReturnMetric(), py_metrics.AverageEpisodeLengthMetric()]
     listed = results.members(metrics)
     observed = gym_wrappers.observe(env, listed)
+    _check_reportable(listed)
     for metric in listed:
         if hasattr(metric, "_widen"):
             metric._widen(count)
@@ -63,6 +64,18 @@ def evaluate(
         for ended in play(observed, act, count, seed):
             bar.update(ended)
     return results_of(listed)
+
+
+def _check_reportable(metrics: list[Any]) -> None:
+    """Says before the episodes are played what would spoil their results."""
+    names = set()
+    for metric in metrics:
+        if not all(hasattr(metric, each) for each in ("name", "reset", "result")):
+            wanted = "metrics with a name, reset and result"
+            raise TypeError(checks.expected("evaluate", wanted, metric))
+        if metric.name in names:
+            raise ValueError(f"evaluate: two metrics are named {metric.name!r}. Give one a name=.")
+        names.add(metric.name)
 
 
 def _play_one(env: Any, act: Callable[[Any], Any], count: int, seed: int | None) -> Iterator[int]:

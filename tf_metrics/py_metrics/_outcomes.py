@@ -204,6 +204,8 @@ class InfoMetric(_Outcome):
             progress.misses += 1
             failed, when = ended.any() or progress.misses >= _PATIENCE, "so far"
         if failed:
+            if infos.has_final(info):
+                when += " (an ended lane is read from its final_info)"
             raise KeyError(
                 f"{self._owner}: info has no key {paths.show(self._path)} {when}. It holds "
                 f"{reprlib.repr(info)}. If the key may be absent, pass missing=0 or missing='skip'."
