@@ -89,6 +89,28 @@ def test_what_makes_a_comparison_unfair_is_said_once():
     assert "pass --step 10" in said[2]
 
 
+def test_last_points_that_span_unlike_stretches_are_warned_of():
+    for seed in range(10):
+        log(f"c/{seed}", range(21), stride=1)
+    assert "spans 1 steps in c and 10 in a" in run("compare a c --tag return --last 2").stderr
+    assert not run("compare a b --tag return --last 2").stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ("", "final score"),
+        ("--step 5", "score at step 5"),
+        ("--last 2 --step 15", "mean of 2 points to step 15"),
+    ],
+)
+def test_the_score_is_called_what_it_is(options, name, tmp_path):
+    log("b/long", [0, 1, 2, 3])
+    assert f"return: {name}, " in run(f"compare a b --tag return --plot f.svg {options}").stdout
+    drawn = (tmp_path / "f.svg").read_text()
+    assert all(text in drawn for text in (name.capitalize(), "a (n = 10)", "b (n = 1 to 11)"))
+
+
 def test_a_figure_keeps_users_text_as_text(tmp_path):
     for name in ("_x", "$y$"):
         log(f"{name}/0", [1, 2], r"$\bad{$ <b>"), log(f"{name}/1", [2, 4], r"$\bad{$ <b>")
@@ -116,6 +138,15 @@ def test_aggregate_is_a_band_in_a_real_tensorboard():
     assert [value for _, _, value in shown] == pytest.approx(low)
 
 
+def test_a_tag_with_parentheses_gets_a_line_that_tensorboard_draws():
+    log("c/0", [1, 2], "time (s)")
+    run("aggregate c --out all")
+    found = read_scalars("all")
+    assert found["time (s)"].values.tolist() == found["time [s]"].values.tolist() == [1, 2]
+    log("c/0", [1], "time [s]")
+    assert "clashes" in run("aggregate c --out all", 1).stderr
+
+
 def test_a_diverged_seed_is_pointed_out():
     log("a/diverged", [0, math.nan, math.nan])
     assert "1 of 11 runs have NaN" in run("aggregate a --out all").stderr
@@ -129,6 +160,25 @@ def test_train_and_eval_runs_are_not_taken_for_seeds():
     assert "--runs '*eval*'" in run("compare c --tag return", 1).stderr
     assert data("compare c --tag return --runs '*eval*'")["groups"][0]["estimate"] == 5
     assert "several kinds" in run("aggregate . --out all", 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "twins"),
+    [
+        ("s0 s0_resumed s1", "'s0' and 's0_resumed'"),
+        ("lr1_seed0 lr1_seed1 lr2_seed0 lr2_seed1", "'lr1_seed0' and 'lr2_seed0'"),
+        ("0/try1 0/try2 1/try1", "'0/try1' and '1/try1'"),
+        ("s1_run0 s1_run1 s1_run2", None),
+        ("seed0/eval seed1/eval seed10/eval", None),
+        ("steps100_a steps100_b steps200_a", None),
+    ],
+)
+def test_two_logs_of_one_seed_are_not_taken_for_two_seeds(names, twins):
+    for name in names.split():
+        log(f"c/{name}", [1])
+    said = run("compare c --tag return", 1 if twins else 0).stderr
+    assert twins in said if twins else "seeds" not in said
+    assert data("compare c --tag return --runs '*'")["groups"][0]["runs"] == len(names.split())
 
 
 def test_export(tmp_path):

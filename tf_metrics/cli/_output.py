@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tf_metrics._core import text
-from tf_metrics.compare._seeds import Method
+from tf_metrics.compare._seeds import Method, score_name
 
 _VERDICTS = {
     "better": "{group} is better than {baseline}",
@@ -39,8 +39,10 @@ def aggregate(outcome: dict[str, Any]) -> str:
 def compare(outcome: dict[str, Any]) -> str:
     keys = "name", "runs", "estimate", "low", "high"
     rows = ([group[key] for key in keys] for group in outcome["groups"])
+    score = score_name(outcome["last"], outcome["step"])
+    p = "corrected p" if len(outcome["comparisons"]) > 1 else "p"
     lines = [
-        f"{text.printable(outcome['tag'])}: final score, {_method(outcome)}\n",
+        f"{text.printable(outcome['tag'])}: {score}, {_method(outcome)}\n",
         _table(["group", "runs", "score", "low", "high"], rows),
     ]
     for each in outcome["comparisons"]:
@@ -48,7 +50,7 @@ def compare(outcome: dict[str, Any]) -> str:
         lines.append("")
         for line in (
             chance + ", from {low:.2f} to {high:.2f}",
-            _VERDICTS[each["verdict"]] + " (p = {p_value:.2g}).",
+            _VERDICTS[each["verdict"]] + f" ({p} = {each['p_value']:.2g}).",
         ):
             lines.append(text.printable(line.format(**each)))
     return "\n".join(lines)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tqdm
 
-from tf_metrics.compare import _board, _csv, _figure, _runs, _seeds, _verdict
+from tf_metrics.compare import _board, _csv, _figure, _names, _runs, _seeds, _verdict
 from tf_metrics.compare._bootstrap import ENOUGH_RUNS
 from tf_metrics.compare._curves import Curve
 from tf_metrics.compare._runs import Run
@@ -24,6 +24,8 @@ _BAR: dict[str, Any] = {"delay": 1, "disable": None, "leave": False}
 _PLOT_POINTS, _PLOT_REPS = 500, 2000
 # Runs whose last steps differ by more than this share are not of one length.
 _SAME_LENGTH = 0.05
+# Nor are stretches of steps that differ by more than this factor.
+_SAME_SPAN = 2
 
 
 def summary(logdir: Path, tags: Names, patterns: Names, lower_is_better: bool) -> dict[str, Any]:
@@ -97,19 +99,15 @@ def compare(
         estimate = dict(zip(("estimate", "low", "high"), method.estimate(values), strict=True))
         described.append({"name": name, "runs": len(finals), **estimate, "scores": finals})
         scores[name] = -values if lower_is_better else values
-    ends = [int(curve.steps[-1]) for seeds in curves.values() for curve in seeds.values()]
-    if step is None and not math.isclose(min(ends), max(ends), rel_tol=_SAME_LENGTH):
-        warnings.warn(
-            f"The runs end between the steps {min(ends)} and {max(ends)}. "
-            f"To score them alike, pass --step {min(ends)}.",
-            stacklevel=2,
-        )
+    _warn_if_unlike(curves, last, step)
     if plot:
         quick = method._replace(reps=min(method.reps, _PLOT_REPS))
         bands = {n: _seeds.band(tag, c.values(), quick, _PLOT_POINTS) for n, c in curves.items()}
-        _figure.draw(plot, tag, method, described, bands)
+        label = f"{_seeds.score_name(last, step).capitalize()},\n{method}"
+        _figure.draw(plot, tag, label, described, bands)
     verdicts = _verdict.judge(scores, method)
-    return {"tag": tag, **method._asdict(), "groups": described, "comparisons": verdicts}
+    asked = {"tag": tag, "last": last, "step": step, **method._asdict()}
+    return {**asked, "groups": described, "comparisons": verdicts}
 
 
 def export(logdir: Path, out: Path, tags: Names, patterns: Names) -> dict[str, Any]:
@@ -119,6 +117,28 @@ def export(logdir: Path, out: Path, tags: Names, patterns: Names) -> dict[str, A
         raise ValueError(f"{out} is, or would be read as, a log. Give --out a .csv file.")
     runs = _read(files)
     return {"out": str(out), "rows": _csv.write(out, runs, _seeds.tags_of(str(logdir), runs, tags))}
+
+
+def _warn_if_unlike(groups: dict[str, dict[str, Curve]], last: int, step: int | None) -> None:
+    """Warns if the scores are taken from different stretches of training."""
+    ends = [int(curve.steps[-1]) for seeds in groups.values() for curve in seeds.values()]
+    if step is None and not math.isclose(min(ends), max(ends), rel_tol=_SAME_LENGTH):
+        warnings.warn(
+            f"The runs end between the steps {min(ends)} and {max(ends)}. "
+            f"To score them alike, pass --step {min(ends)}.",
+            stacklevel=2,
+        )
+    spans = {
+        name: float(np.mean([np.ptp(_seeds.until(c, step).steps[-last:]) for c in seeds.values()]))
+        for name, seeds in groups.items()
+    }
+    short, long = min(spans, key=spans.__getitem__), max(spans, key=spans.__getitem__)
+    if spans[long] > _SAME_SPAN * spans[short]:
+        warnings.warn(
+            f"--last {last} spans {spans[short]:,.0f} steps in {short} and {spans[long]:,.0f} in "
+            f"{long}, since they log at different rates.",
+            stacklevel=2,
+        )
 
 
 def _find(logdir: Path, patterns: Names) -> dict[str, list[Path]]:
@@ -143,7 +163,7 @@ def _read(files: dict[str, list[Path]]) -> dict[str, Run]:
 def _seeds_of(logdir: Path, runs: dict[str, Run], tag: str, patterns: Names) -> dict[str, Curve]:
     curves = _seeds.curves_of(runs, tag)
     if not patterns:
-        _seeds.check_alike(str(logdir), tag, curves)
+        _names.check_seeds(str(logdir), tag, curves)
     return curves
 
 

@@ -24,12 +24,15 @@ def check_folder(out: Path) -> None:
 def write(out: Path, bands: Mapping[str, Band]) -> None:
     """Replaces what an earlier call wrote to `out`."""
     rows: dict[int, dict[str, Any]] = collections.defaultdict(dict)
+    sources = {tag: tag for tag in bands}
     for tag, (steps, *columns) in bands.items():
-        for prefix, column in zip(_PREFIXES, columns, strict=True):
-            if prefix and prefix + tag in bands:
-                raise ValueError(f"The tag {prefix + tag!r} clashes with the band of {tag!r}.")
+        series = {prefix + tag: column for prefix, column in zip(_PREFIXES, columns, strict=True)}
+        series[_line_tag(tag)] = series[tag]
+        for name, column in series.items():
+            if sources.setdefault(name, tag) != tag:
+                raise ValueError(f"The tag {sources[name]!r} clashes with the band of {tag!r}.")
             for step, value in zip(steps.tolist(), column.tolist(), strict=True):
-                rows[step][prefix + tag] = value
+                rows[step][name] = value
     out.mkdir(parents=True, exist_ok=True)
     earlier = logs_in(out)
     with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
@@ -43,14 +46,19 @@ def write(out: Path, bands: Mapping[str, Band]) -> None:
         path.unlink()
 
 
+def _line_tag(tag: str) -> str:
+    """The tag of the chart's line. TensorBoard draws none for a tag with a parenthesis in it."""
+    return tag.replace("(", "[").replace(")", "]")
+
+
 def _layout(tags: list[str]) -> Any:
     import tensorflow as tf
     from tensorboard.plugins.custom_scalar import layout_pb2, summary
 
     charts = []
     for tag in tags:
-        value, lower, upper, _ = (prefix + tag for prefix in _PREFIXES)
-        series = {"value": value, "lower": lower, "upper": upper}
+        _, lower, upper, _ = (prefix + tag for prefix in _PREFIXES)
+        series = {"value": _line_tag(tag), "lower": lower, "upper": upper}
         charts.append({"title": tag, "margin": {"series": [series]}})
     layout = layout_pb2.Layout(category=[{"title": "Across seeds", "chart": charts}])
     return tf.compat.v1.Event(summary=summary.pb(layout))

@@ -8,7 +8,7 @@ from typing import Any
 
 from tf_metrics import _extras
 from tf_metrics._core.text import printable
-from tf_metrics.compare._seeds import Band, Method
+from tf_metrics.compare._seeds import Band
 
 # Colours and dashes both differ, for colour-blind readers and for print in grey.
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
@@ -33,9 +33,9 @@ def check_format(path: Path) -> None:
 
 
 def draw(
-    path: Path, tag: str, method: Method, groups: Sequence[Any], bands: Mapping[str, Band]
+    path: Path, tag: str, score: str, groups: Sequence[Any], bands: Mapping[str, Band]
 ) -> None:
-    """`groups` has the name, scores, estimate, low and high of each."""
+    """`score` is an axis label. `groups` has the name, scores, estimate, low and high of each."""
     import matplotlib
     from matplotlib import figure, ticker
 
@@ -60,13 +60,15 @@ def draw(
         # Matplotlib leaves out a label that starts with "_", so the text is set afterwards.
         legend = curves.legend(lines, ["-"] * len(lines), frameon=False)
         for text, name, group in zip(legend.get_texts(), names, groups, strict=True):
-            text.set_text(f"{name} (n = {group['runs']})")
+            counts = bands[group["name"]].counts
+            fewest, most = counts[counts > 0].min(initial=counts.max()), counts.max()
+            text.set_text(f"{name} (n = {most if fewest == most else f'{fewest} to {most}'})")
         curves.set(xlabel="Step", ylabel=printable(tag))
         curves.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
         curves.grid()
         finals.use_sticky_edges = False
         finals.set_yticks(range(len(groups)), names)
-        finals.set(xlabel=f"Final score, {method}", ylim=(len(groups) - 0.4, -0.5))
+        finals.set(xlabel=score, ylim=(len(groups) - 0.4, -0.5))
         finals.grid(axis="x")
         path.parent.mkdir(parents=True, exist_ok=True)
         page.savefig(path, dpi=300)

@@ -1,8 +1,7 @@
-"""Takes runs as seeds of one experiment: which they are, their band, and their final scores."""
+"""Takes runs as seeds of one experiment: their tags, their band, and their final scores."""
 
 from __future__ import annotations
 
-import collections
 import difflib
 import warnings
 from collections.abc import Iterable, Mapping
@@ -74,22 +73,6 @@ def curves_of(runs: Mapping[str, Run], tag: str) -> dict[str, Curve]:
     return {name: run[tag] for name, run in runs.items() if tag in run}
 
 
-def check_alike(source: str, tag: str, names: Iterable[str]) -> None:
-    """Refuses runs that fall into groups by name, as `seed*/train` and `seed*/eval` do."""
-    parts = [name.split("/") for name in names]
-    for index in [*range(-1, -max(map(len, parts)) - 1, -1), 0]:
-        if min(map(len, parts)) < max(-index, 1):
-            continue
-        kinds = collections.Counter(each[index] for each in parts)
-        if 1 < len(kinds) < len(parts):
-            first, second, *_ = kinds
-            raise ValueError(
-                f"{source}: the runs with the tag {tag!r} look like several kinds, such as "
-                f"{first!r} and {second!r}. Choose with a pattern such as --runs '*{first}*', "
-                "or take all as seeds with --runs '*'."
-            )
-
-
 def band(tag: str, curves: Iterable[Curve], method: Method, max_points: int) -> Band:
     listed = list(curves)
     if spoiled := sum(not np.isfinite(curve.values).all() for curve in listed):
@@ -109,16 +92,29 @@ def band(tag: str, curves: Iterable[Curve], method: Method, max_points: int) -> 
     return Band(steps, centre, low, high, counts)
 
 
+def until(curve: Curve, step: int | None) -> Curve:
+    """The curve as if its run had stopped at `step`, which lies within it."""
+    if step is None:
+        return curve
+    before = curve.steps < step
+    ends = step, _curves.at(curve, np.array(step)), np.interp(step, curve.steps, curve.wall_times)
+    return Curve(*(np.append(field[before], end) for field, end in zip(curve, ends, strict=True)))
+
+
+def score_name(last: int, step: int | None) -> str:
+    if step is None:
+        return f"mean of the last {last} points" if last > 1 else "final score"
+    return f"mean of {last} points to step {step}" if last > 1 else f"score at step {step}"
+
+
 def final_score(name: str, curve: Curve, last: int, step: int | None) -> float:
     """The mean of the `last` points of a run, as if it had stopped at `step`."""
-    values = curve.values
-    if step is not None:
-        if not curve.steps[0] <= step <= curve.steps[-1]:
-            raise ValueError(
-                f"{name} runs from step {curve.steps[0]} to {curve.steps[-1]}, "
-                f"so it has no score at {step}."
-            )
-        values = np.append(values[curve.steps < step], _curves.at(curve, np.array(step)))
+    if step is not None and not curve.steps[0] <= step <= curve.steps[-1]:
+        raise ValueError(
+            f"{name} runs from step {curve.steps[0]} to {curve.steps[-1]}, "
+            f"so it has no score at {step}."
+        )
+    values = until(curve, step).values
     if len(values) < last:
         raise ValueError(f"{name} has {len(values)} points, too few for --last {last}.")
     if not np.isfinite(values[-last:]).all():
