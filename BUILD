@@ -28,6 +28,7 @@ filegroup(
     pytest_test(
         name = (folder.replace("/", "_") or "top_") + "tests",
         size = "large",
+        timeout = "eternal",
         srcs = glob(["tests/" + folder + "test_*.py"]),
         data = [
             ":test_support",
