@@ -86,6 +86,7 @@ def test_multi_metric_and_histogram_update_under_xla():
     reward = {"a": np.float32([1]), "b": np.float32([[2, 3]])}
     update(step([FIRST], [MID], reward, action=np.int64([4])))
     found = update(step([MID], [LAST], reward, action=np.int64([5])))
+    assert type(multi.result()) is dict
     assert (found["a"], found["b"].numpy().tolist()) == (2, [4, 6])
     assert actions.result().numpy().tolist() == [4, 5]
 

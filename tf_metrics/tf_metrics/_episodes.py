@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -177,6 +178,9 @@ class AverageReturnMultiMetric(_EpisodeMetric, TFMultiMetricStepMetric):
             reward_spec,
         )
         self._return_accumulator = tf.nest.map_structure(lambda a: a.inherited, self._episodes)
+        # A tf.Module wraps the dicts and lists that it holds, and TensorFlow 2.15 cannot return
+        # such a wrapper from a tf.function. In a partial the spec keeps its own types.
+        self._like_reward = functools.partial(tf.nest.pack_sequence_as, reward_spec)
 
     def call(self, trajectory: Any) -> Any:
         """Observes one step of every lane, and returns `trajectory`."""
@@ -194,6 +198,5 @@ class AverageReturnMultiMetric(_EpisodeMetric, TFMultiMetricStepMetric):
 
     def result(self) -> Any:
         """Returns the mean returns in the structure of the reward, or zeros until there are any."""
-        return tf.nest.map_structure(
-            lambda a: tf.cast(a.window.mean(), a.inherited.dtype), self._episodes
-        )
+        parts = tf.nest.flatten(self._episodes)
+        return self._like_reward([tf.cast(a.window.mean(), a.inherited.dtype) for a in parts])
