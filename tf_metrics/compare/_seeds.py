@@ -97,8 +97,11 @@ def until(curve: Curve, step: int | None) -> Curve:
     if step is None:
         return curve
     before = curve.steps < step
-    ends = step, _curves.at(curve, np.array(step)), np.interp(step, curve.steps, curve.wall_times)
-    return Curve(*(np.append(field[before], end) for field, end in zip(curve, ends, strict=True)))
+    return Curve(
+        np.append(curve.steps[before], step),
+        np.append(curve.values[before], _curves.at(curve, np.array(step))),
+        np.append(curve.wall_times[before], np.interp(step, curve.steps, curve.wall_times)),
+    )
 
 
 def score_name(last: int, step: int | None) -> str:
