@@ -4,15 +4,16 @@ import argparse
 import itertools
 from pathlib import Path
 
-import gymnasium
 import numpy as np
+from gymnasium.envs.toy_text import CliffWalkingEnv
+from gymnasium.wrappers import TimeLimit
 
 from tf_metrics import gym_wrappers, py_metrics, writers
 
 
 def train(algorithm, seed, episodes, writer):
     returns = py_metrics.AverageReturnMetric(buffer_size=50)
-    env = gym_wrappers.observe(gymnasium.make("CliffWalking-v1", max_episode_steps=100), [returns])
+    env = gym_wrappers.observe(TimeLimit(CliffWalkingEnv(), max_episode_steps=100), [returns])
     rng, values = np.random.default_rng(seed), np.zeros((48, 4))
 
     def choose(state):

@@ -172,7 +172,7 @@ def test_vector_rewards_and_running_returns():
 def test_each_environment_keeps_its_mode_when_they_share_their_metadata():
     lengths = py_metrics.EpisodeLengthMetric()
     first, second = (vector(mode, {}) for mode in MODES[:2])
-    assert first.metadata is second.metadata
+    first.metadata = second.metadata  # As in Gymnasium 1.2.
     play(observe(first, [lengths]), MODES[0], 8)
     assert values(lengths) == [3, 3]
 

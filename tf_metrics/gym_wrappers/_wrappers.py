@@ -103,8 +103,8 @@ def _autoreset_mode(env: Any) -> AutoresetMode:
     except ValueError:
         wanted = f"an autoreset mode among {[known.value for known in AutoresetMode]}"
         raise ValueError(checks.expected("observe", wanted, declared)) from None
-    # Gymnasium writes the mode into a dict that all environments of one class share, so the last
-    # one made overwrites the others'. Its own vector classes also keep it in an attribute.
+    # Gymnasium 1.2 writes the mode into a dict that all environments of one class share, so the
+    # last one made overwrites the others'. Its own vector classes also keep it in an attribute.
     own = getattr(env.unwrapped, "autoreset_mode", None)
     shared = env.metadata is env.unwrapped.metadata
     return own if shared and isinstance(own, AutoresetMode) else mode
