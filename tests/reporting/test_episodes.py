@@ -122,6 +122,25 @@ def test_the_summary_is_that_of_rllib(count, keep):
             assert_same(summarize_episodes(*args), oracle.summarize_episodes(*args))
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"agent_rewards": {(0, "p"): 1.0}},
+        {"custom_metrics": {"x": 1.0}},
+        {"perf_stats": {"x": 1.0}},
+        {"hist_data": {"x": [1.0]}},
+        {"media": {"x": "clip"}},
+        {"episode_faulty": True},
+        {"connector_metrics": {"p": {"agent": {"x": 1.0}}}},
+    ],
+)
+def test_a_field_counts_when_no_other_is_filled(field):
+    oracle = pytest.importorskip("ray.rllib.evaluation.metrics")
+    records = [EpisodeRecord(1, 1.0), EpisodeRecord(2, 2.0, **field)]
+    assert_same(summarize_episodes(records), oracle.summarize_episodes(records))
+
+
 def test_two_agents_on_one_policy_both_count():
     summary = summarize_episodes([EpisodeRecord(agent_rewards={("a", "p"): 2, ("b", "p"): 20})])
     assert summary["hist_stats"]["policy_p_reward"] == [2, 20]

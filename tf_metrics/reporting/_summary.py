@@ -15,6 +15,7 @@ from tf_metrics._core import checks, reducers
 from tf_metrics._core.window import doubles
 
 _OWNER = "summarize_episodes"
+_faulty = attrgetter("episode_faulty")
 
 
 def summarize_episodes(
@@ -36,20 +37,22 @@ def summarize_episodes(
             and max. Either way NaN is left out.
     """
     given = episodes if isinstance(episodes, list) else list(episodes)
+    detailed = _detailed(given)
+    perf_stats = _means(_filled(detailed, "perf_stats"))
     sound = given
-    if any(map(attrgetter("episode_faulty"), given)):
-        sound = list(itertools.filterfalse(attrgetter("episode_faulty"), given))
+    if any(map(_faulty, detailed)):
+        sound, detailed = (list(itertools.filterfalse(_faulty, each)) for each in (given, detailed))
     rewards = list(map(attrgetter("episode_reward"), sound))
     lengths = list(map(attrgetter("episode_length"), sound))
     by_policy = collections.defaultdict(list)
-    for agents in _filled(sound, "agent_rewards"):
+    for agents in _filled(detailed, "agent_rewards"):
         for (_, policy), reward in agents.items():
             by_policy[policy].append(reward)
 
     histograms = {
         **{
             name: list(itertools.chain.from_iterable(lists))
-            for name, lists in _by_name(_filled(sound, "hist_data")).items()
+            for name, lists in _by_name(_filled(detailed, "hist_data")).items()
         },
         "episode_reward": rewards,
         "episode_lengths": lengths,
@@ -57,10 +60,11 @@ def summarize_episodes(
     }
     connectors = (
         named
-        for policies in _filled(sound, "connector_metrics")
+        for policies in _filled(detailed, "connector_metrics")
         for pipelines in policies.values()
         for named in pipelines.values()
     )
+    custom = _by_name(_filled(detailed, "custom_metrics"))
     overall = _spread("episode_reward", rewards)
     policies = {policy: _spread(policy, values) for policy, values in by_policy.items()}
     steps = sum(lengths)
@@ -74,16 +78,31 @@ def summarize_episodes(
         "num_episodes": new,
         "num_faulty_episodes": len(given) - len(sound),
         **{f"policy_reward_{name}": {p: s[name] for p, s in policies.items()} for name in overall},
-        "custom_metrics": _custom(_by_name(_filled(sound, "custom_metrics")), keep_custom_metrics),
+        "custom_metrics": _custom(custom, keep_custom_metrics),
         "hist_stats": histograms,
-        "episode_media": _by_name(_filled(sound, "media")),
-        "sampler_perf": _means(_filled(given, "perf_stats")),
+        "episode_media": _by_name(_filled(detailed, "media")),
+        "sampler_perf": perf_stats,
         "connector_metrics": _means(connectors),
     }
 
 
+def _detailed(episodes: list[Any]) -> list[Any]:
+    """Those with more than a length and a return. A pass for each field would miss the cache."""
+    return [
+        episode
+        for episode in episodes
+        if episode.agent_rewards
+        or episode.custom_metrics
+        or episode.perf_stats
+        or episode.hist_data
+        or episode.media
+        or episode.episode_faulty
+        or episode.connector_metrics
+    ]
+
+
 def _filled(episodes: list[Any], field: str) -> Iterator[Any]:
-    """The values of a field that are not empty. Most are, and this skips them at C speed."""
+    """The values of a field that are not empty."""
     return filter(None, map(attrgetter(field), episodes))
 
 
