@@ -3,6 +3,8 @@ import io
 import json
 import math
 import re
+import shutil
+import warnings
 
 import numpy as np
 import pytest
@@ -149,6 +151,23 @@ def test_an_unwritable_folder_is_named(make, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OSError, match=re.escape(str(tmp_path / "file/logs"))):
         make(tmp_path / "file/logs")
+
+
+@pytest.mark.parametrize("remove", [shutil.rmtree, lambda path: path.rename(f"{path}.old")])
+def test_rows_go_on_after_the_folder_is_removed(remove, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with writers.JsonlWriter("run/log") as jsonl, writers.TensorBoardWriter("run") as board:
+        monkeypatch.chdir(tmp_path.parent)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            jsonl.write(0, {"x": 0}), board.write(0, {"x": 0})
+        remove(tmp_path / "run")
+        with pytest.warns(UserWarning, match="deleted or moved") as caught:
+            for number in (1, 2):
+                jsonl.write(number, {"x": number}), board.write(number, {"x": number})
+    assert [warning.filename for warning in caught] == [__file__] * 2
+    assert rows(tmp_path / "run/log") == [{"step": 1, "x": 1}, {"step": 2, "x": 2}]
+    assert events.read(tmp_path / "run") == {"x": [(1, 1), (2, 2)]}
 
 
 def test_threads_share_writers(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import mmap
 import os
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tf_metrics._core.text import strict_json
-from tf_metrics.writers._base import Writer
+from tf_metrics.writers._base import Writer, is_gone
 from tf_metrics.writers._rows import Row
 
 RESERVED = ("step", "wall_time")
@@ -31,10 +32,9 @@ class JsonlWriter(Writer):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         super().__init__()
         self.path = Path(path)
+        self._absolute = self.path.absolute()
         with self._naming_the_path():
-            with contextlib.suppress(FileExistsError):  # If it is a file, `open` says so better.
-                self.path.parent.mkdir(parents=True)
-            self._file = self.path.open("a+b", buffering=0)
+            self._file = self._open()
             self._finish_last_line()
 
     def _write(self, step: int, row: Row) -> None:
@@ -45,6 +45,9 @@ class JsonlWriter(Writer):
         line = json.dumps(record, allow_nan=False).encode() + b"\n"
         written = 0
         with self._naming_the_path():
+            if is_gone(self._absolute):
+                gone, self._file = self._file, self._open()
+                gone.close()
             try:
                 while written < len(line):
                     written += self._file.write(line[written:])
@@ -52,6 +55,11 @@ class JsonlWriter(Writer):
                 if written:  # Take half a row back, or it would spoil the next one.
                     self._file.truncate(self._file.tell() - written)
                 raise
+
+    def _open(self) -> io.FileIO:
+        with contextlib.suppress(FileExistsError):  # If it is a file, `open` says so better.
+            self._absolute.parent.mkdir(parents=True)
+        return self._absolute.open("a+b", buffering=0)
 
     def _close(self) -> None:
         self._file.close()

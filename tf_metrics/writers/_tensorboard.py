@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_metrics.writers._base import Writer
+from tf_metrics.writers._base import Writer, is_gone
 from tf_metrics.writers._rows import Row
 
 _BUCKETS = 30
@@ -55,23 +55,25 @@ class TensorBoardWriter(Writer):
         self._tf = tf
         self.logdir = os.fspath(logdir)
         self._file: Any = None
-        self._interval = _REMOTE_FLUSH_SECONDS if "://" in self.logdir else 0
+        self._local = "://" not in self.logdir
+        self._folder = os.path.abspath(self.logdir) if self._local else self.logdir
         self._last_step = 0
         # The tags written since the step last went back, if it may have.
         self._renewed: set[str] | None = None
         with self._naming_the_path():
-            tf.io.gfile.makedirs(self.logdir)
-            if any("tfevents" in name for name in tf.io.gfile.listdir(self.logdir)):
+            tf.io.gfile.makedirs(self._folder)
+            if any("tfevents" in name for name in tf.io.gfile.listdir(self._folder)):
                 self._renewed = set()
             self._open()
-        if self._interval:
+        if not self._local:
             atexit.register(self.close)
 
     def _write(self, step: int, row: Row) -> None:
         event = self._event(step, row)
         tags = [value.tag for value in event.summary.value] if self._went_back(step) else []
         with self._naming_the_path():
-            if self._file is None:
+            if self._file is None or (self._local and is_gone(self._path)):
+                self._tf.io.gfile.makedirs(self._folder)
                 self._open()
             if self._renewed is not None and not self._renewed.issuperset(tags):
                 # The Python reader notices a step that goes back only against the event just
@@ -82,7 +84,7 @@ class TensorBoardWriter(Writer):
                 )
             if event.summary.value:
                 self._put(event)
-        if time.monotonic() - self._flushed >= self._interval:
+        if self._local or time.monotonic() - self._flushed >= _REMOTE_FLUSH_SECONDS:
             self._flush()
 
     def _went_back(self, step: int) -> bool:
@@ -111,7 +113,8 @@ class TensorBoardWriter(Writer):
         name = (
             f"events.out.tfevents.{seconds}.{nanoseconds:09d}.{socket.gethostname()}.{os.getpid()}"
         )
-        self._file = self._tf.io.TFRecordWriter(self._tf.io.gfile.join(self.logdir, name))
+        self._path = self._tf.io.gfile.join(self._folder, name)
+        self._file = self._tf.io.TFRecordWriter(self._path)
         self._put(self._tf.compat.v1.Event(wall_time=time.time(), file_version=_FILE_VERSION))
         self._flush()
 
