@@ -15,7 +15,6 @@ from tf_metrics._core import checks, reducers
 from tf_metrics._core.window import doubles
 
 _OWNER = "summarize_episodes"
-_faulty = attrgetter("episode_faulty")
 
 
 def summarize_episodes(
@@ -37,11 +36,9 @@ def summarize_episodes(
             and max. Either way NaN is left out.
     """
     given = episodes if isinstance(episodes, list) else list(episodes)
-    detailed = _detailed(given)
-    perf_stats = _means(_filled(detailed, "perf_stats"))
-    sound = given
-    if any(map(_faulty, detailed)):
-        sound, detailed = (list(itertools.filterfalse(_faulty, each)) for each in (given, detailed))
+    all_detailed = _detailed(given)
+    detailed = _sound(all_detailed)
+    sound = given if len(detailed) == len(all_detailed) else _sound(given)
     rewards = list(map(attrgetter("episode_reward"), sound))
     lengths = list(map(attrgetter("episode_length"), sound))
     by_policy = collections.defaultdict(list)
@@ -81,7 +78,7 @@ def summarize_episodes(
         "custom_metrics": _custom(custom, keep_custom_metrics),
         "hist_stats": histograms,
         "episode_media": _by_name(_filled(detailed, "media")),
-        "sampler_perf": perf_stats,
+        "sampler_perf": _means(_filled(all_detailed, "perf_stats")),
         "connector_metrics": _means(connectors),
     }
 
@@ -99,6 +96,10 @@ def _detailed(episodes: list[Any]) -> list[Any]:
         or episode.episode_faulty
         or episode.connector_metrics
     ]
+
+
+def _sound(episodes: list[Any]) -> list[Any]:
+    return list(itertools.filterfalse(attrgetter("episode_faulty"), episodes))
 
 
 def _filled(episodes: list[Any], field: str) -> Iterator[Any]:
