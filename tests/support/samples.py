@@ -3,6 +3,7 @@
 import enum
 import json
 import math
+import pickle
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from tf_metrics import (
     HistoryBuffer,
     MetricsLogger,
     gauges,
+    metric_utils,
     py_metrics,
     reporting,
     stats,
@@ -21,6 +23,7 @@ from tf_metrics import (
     writers,
 )
 from tf_metrics.batched_py_metric import BatchedPyMetric
+from tf_metrics.tf_py_metric import TFPyMetric
 
 TESTDATA = Path(__file__).parents[2] / "testdata"
 # The samples were saved after this many of the recorded steps.
@@ -41,6 +44,22 @@ class Total(py_metrics.StreamingMetric):
     def _batched_call(self, trajectory):
         self.total += trajectory.reward
         self.add_to_buffer(self.total[trajectory.is_last()])
+
+
+class Doubled(py_metrics.AverageReturnMetric):
+    """It keeps a list, a field in TF-Agents' manner, and a hook."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self._np_state.best = [], np.float64(0)
+
+    def add_to_buffer(self, values):
+        self.calls.append(len(values))
+        self._np_state.best = np.max(values, initial=self._np_state.best)
+        super().add_to_buffer(2 * values)
+
+    def result(self):
+        return super().result(), len(self.calls), self._np_state.best
 
 
 class Level(gauges.GaugeMetric):
@@ -137,9 +156,32 @@ class Run:
         }
 
 
-if __name__ == "__main__":
-    folder, run = Path(sys.argv[1]), Run().play(0, SAVED_AT)
+def only_pickled(stop):
+    """Objects whose pickles hold more than their states do, after `stop` steps."""
+    wrapped = TFPyMetric(py_metrics.AverageReturnMetric())
+    observers = {
+        "doubled": Doubled(),
+        "group": metric_utils.MetricsGroup([py_metrics.EpisodeLengthMetric(batch_size=2), wrapped]),
+        "collector": reporting.EpisodeCollector(),
+    }
+    behind, deque = py_metrics.EpisodeReturnMetric(), py_metrics.NumpyDeque(3, np.int32)
+    for each in recorded()[:stop]:
+        for observer in (*observers.values(), behind):
+            observer(each)
+        deque.extend(each.step_type)
+    return {**observers, "history": behind.history, "deque": deque}
+
+
+def store_pickles(folder):
+    """A run of its own, since saving a state would fold the steps that format 1 holds back."""
+    (folder / "run.pickle").write_bytes(pickle.dumps(vars(Run().play(0, SAVED_AT)), 4))
+    (folder / "more.pickle").write_bytes(pickle.dumps(only_pickled(SAVED_AT), 2))
+
+
+def store(folder):
+    run = Run().play(0, SAVED_AT)
     folder.mkdir()
+    store_pickles(folder)
     tf.train.Checkpoint(**run.trackable).write(str(folder / "checkpoint"))
     states = (f"{json.dumps(k)}: {json.dumps(v.get_state())}" for k, v in run.stateful().items())
     (folder / "states.json").write_text("{\n" + ",\n".join(states) + "\n}\n")
@@ -148,3 +190,9 @@ if __name__ == "__main__":
             for number, row in ROWS.items():
                 writer.write(number, row)
     next(folder.glob("events.*")).rename(folder / "events.out.tfevents.0")
+
+
+if __name__ == "__main__":
+    from tests.support import samples  # Pickles then name this module, and not `__main__`.
+
+    samples.store(Path(sys.argv[1]))
