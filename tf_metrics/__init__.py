@@ -8,21 +8,36 @@ from __future__ import annotations
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+from tf_metrics._compat import old_modules
+from tf_metrics._core.alerts import MetricsWarning
+
 if TYPE_CHECKING:
+    from tf_metrics._engine.backend import COMPILED
     from tf_metrics.history_buffer import HistoryBuffer
     from tf_metrics.metrics_logger import MetricsLogger
     from tf_metrics.py_metric import PyMetric, PyStepMetric, run_summaries
 
 __version__ = "0.1.0"
-__all__ = ["HistoryBuffer", "MetricsLogger", "PyMetric", "PyStepMetric", "run_summaries"]
+__all__ = [
+    "COMPILED",
+    "HistoryBuffer",
+    "MetricsLogger",
+    "MetricsWarning",
+    "PyMetric",
+    "PyStepMetric",
+    "run_summaries",
+]
 
 _HOMES = {
+    "COMPILED": "_engine.backend",
     "HistoryBuffer": "history_buffer",
     "MetricsLogger": "metrics_logger",
     "PyMetric": "py_metric",
     "PyStepMetric": "py_metric",
     "run_summaries": "py_metric",
 }
+
+old_modules.register()
 
 
 def __getattr__(name: str) -> Any:

@@ -2,36 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
-from tf_metrics._core import checks, results, steps
-from tf_metrics._core.state import Stateful
-from tf_metrics._tf import checkpoint
+from tf_metrics import _results
+from tf_metrics._compat import checkpoints
+from tf_metrics._core import checks, nest
+from tf_metrics._core.types import Data, Nest, Step, StepMetric
+from tf_metrics._engine import rules
+from tf_metrics._stateful import Stateful
 from tf_metrics.py_metric import PyStepMetric
 
 __all__ = ["BatchedPyMetric"]
 
 
-class _BatchSize(tf.Module, Stateful):
+class _BatchSize(Stateful, tf.Module):
     """Builds the lanes as soon as a checkpoint is restored, so that they can receive theirs."""
 
     _kind = "batch_size"
 
     def __init__(self, metric: BatchedPyMetric) -> None:
         super().__init__(name="batch_size")
-        self._lanes, self._build = metric._lanes, metric.build
-        checkpoint.attach(self)
+        self._lanes, self._make = metric._lanes, metric.build
+        checkpoints.attach(self)
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         return {"batch_size": len(self._lanes())}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         if not self._lanes() and data["batch_size"]:
-            self._build(data["batch_size"])
+            self._make(data["batch_size"])
 
 
 class BatchedPyMetric(PyStepMetric):
@@ -49,19 +52,22 @@ class BatchedPyMetric(PyStepMetric):
         prefix: What tags start with.
     """
 
+    _parts = ("_batch_size",)
+
     def __init__(
         self,
-        metric_class: Any,
-        metric_args: Mapping[str, Any] | None = None,
+        metric_class: Callable[..., StepMetric],
+        metric_args: Mapping[str, object] | None = None,
         name: str | None = None,
         batch_size: int | None = None,
-        dtype: Any = np.float32,
+        dtype: npt.DTypeLike = np.float32,
         prefix: str = "Metrics",
     ) -> None:
         if hasattr(metric_class, "result") and not isinstance(metric_class, type):
             raise TypeError(checks.expected("BatchedPyMetric", "a metric's class", metric_class))
         super().__init__(name or metric_class(**(metric_args or {})).name, prefix)
-        self._metric_class, self._metric_args = metric_class, dict(metric_args or {})
+        self._metric_class: Nest = metric_class
+        self._metric_args = dict(metric_args or {})
         self._is_count = getattr(metric_class, "_is_count", False)
         self._dtype = np.int64 if self._is_count else dtype
         self._batch_size = _BatchSize(self)
@@ -71,7 +77,7 @@ class BatchedPyMetric(PyStepMetric):
     @property
     def is_empty(self) -> bool:
         """Whether every lane is empty."""
-        return not self._is_count and all(results.is_empty(lane) for lane in self._lanes())
+        return not self._is_count and all(_results.is_empty(lane) for lane in self._lanes())
 
     def build(self, batch_size: int) -> None:
         """Makes `batch_size` new metrics."""
@@ -82,11 +88,9 @@ class BatchedPyMetric(PyStepMetric):
         # Only now, for a pending restore happens at this assignment and a reset would undo it.
         self._metrics = metrics
 
-    def call(self, batched_trajectory: Any) -> None:
+    def call(self, batched_trajectory: Step) -> None:
         """Passes each lane of a step to its metric."""
-        now, _ = steps.step_types(
-            self.name, batched_trajectory.step_type, batched_trajectory.next_step_type
-        )
+        now, _ = rules.step_types(self.name, batched_trajectory)
         if not self._lanes():
             self.build(now.size)
         if now.size != len(self._metrics):
@@ -104,16 +108,23 @@ class BatchedPyMetric(PyStepMetric):
         for metric in self._lanes():
             metric.reset()
 
-    def result(self) -> Any:
+    def result(self) -> Nest:
         """Returns the `aggregate` of the lanes: windows pool their episodes, and counts add."""
         lanes = self._lanes()
         return self._metric_class.aggregate(lanes) if lanes else np.zeros((), self._dtype)
 
     @staticmethod
-    def aggregate(metrics: Sequence[Any]) -> Any:
+    def aggregate(metrics: Sequence[Nest]) -> Nest:
         """Returns the `aggregate` of all their lanes."""
         lanes = [lane for metric in metrics for lane in metric._lanes()]
         return metrics[0]._metric_class.aggregate(lanes) if lanes else metrics[0].result()
 
-    def _lanes(self) -> list[Any]:
+    def __setstate__(self, pickled: Data) -> None:
+        super().__setstate__(pickled)
+        self._batch_size = _BatchSize(self)
+
+    def _is_histogram(self, path: nest.Path) -> bool:
+        return any(_results.is_histogram(lane, path) for lane in self._lanes()[:1])
+
+    def _lanes(self) -> list[StepMetric]:
         return list(getattr(self, "_metrics", ()))

@@ -10,12 +10,13 @@ import enum
 import math
 import threading
 from collections.abc import Mapping
-from typing import Any
+from typing import ClassVar
 
+from tf_metrics._compat import checkpoints
 from tf_metrics._core import checks
-from tf_metrics._core.state import Stateful
 from tf_metrics._core.stopwatch import Stopwatch
-from tf_metrics._tf import checkpoint
+from tf_metrics._core.types import Data, Nest
+from tf_metrics._stateful import Stateful
 from tf_metrics.py_metric import PyMetric
 
 __all__ = ["RUN_ID_TAG_KEY", "RUN_NAME_TAG_KEY", "EnumMetric", "GaugeMetric", "TimeMetric"]
@@ -27,13 +28,13 @@ RUN_ID_TAG_KEY = "ray_train_run_id"
 _LOCK = threading.Lock()
 
 
-class GaugeMetric(PyMetric, Stateful):
+class GaugeMetric(Stateful, PyMetric):
     """The base of gauges. Subclasses define `record`, `get_value` and `reset`.
 
     A checkpoint holds `get_value()`, and restores it by `reset()` and `record(value)`.
 
     Args:
-        name: Any non-empty text.
+        name: Nest non-empty text.
         default: The value before any record.
         description: Prometheus' help text.
         base_tags: Prometheus' labels.
@@ -41,11 +42,12 @@ class GaugeMetric(PyMetric, Stateful):
     """
 
     _kind = "gauge"
+    _parts: ClassVar[tuple[str, ...]] = "_state", "_stopwatch"
 
     def __init__(
         self,
         name: str,
-        default: Any,
+        default: Nest,
         description: str,
         base_tags: Mapping[str, str],
         prefix: str = "Metrics",
@@ -56,7 +58,7 @@ class GaugeMetric(PyMetric, Stateful):
         tags = {str(key): str(value) for key, value in base_tags.items()}
         # Past `tf.Module`, which would wrap dicts in order to track them.
         self.__dict__.update(_default=default, _base_tags=tags, description=description)
-        checkpoint.attach(self)
+        self._build()
 
     @property
     def base_tags(self) -> dict[str, str]:
@@ -64,29 +66,40 @@ class GaugeMetric(PyMetric, Stateful):
         return dict(self._base_tags)
 
     @abc.abstractmethod
-    def record(self, value: Any) -> None:
+    def record(self, value: Nest) -> None:
         """Takes a new value."""
 
     @abc.abstractmethod
-    def get_value(self) -> Any:
+    def get_value(self) -> Nest:
         """Returns the current value."""
 
-    def call(self, value: Any) -> None:
+    def call(self, value: Nest) -> None:
         """Records `value`."""
         self.record(value)
 
-    def result(self) -> Any:
+    def result(self) -> Nest:
         """Returns the current value."""
         return self.get_value()
 
-    def samples(self) -> list[tuple[dict[str, str], Any]]:
+    def samples(self) -> list[tuple[dict[str, str], Nest]]:
         """Returns the tags and value of each series that a scrape should show."""
         return [(self.base_tags, self.get_value())]
 
-    def _dump(self) -> dict[str, Any]:
+    def _build(self) -> None:
+        self._stopwatch = Stopwatch()
+        checkpoints.attach(self)
+
+    def _pickled_data(self) -> Data:
+        """Its attributes hold its value."""
+        return {}
+
+    def _revive(self, data: Data) -> None:
+        self._build()
+
+    def _dump(self) -> Data:
         return {"value": self.get_value()}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         self.reset()
         if data["value"] != self._default:
             self.record(data["value"])
@@ -104,7 +117,6 @@ class TimeMetric(GaugeMetric):
         self, name: str, description: str, base_tags: Mapping[str, str], prefix: str = "Metrics"
     ) -> None:
         super().__init__(name, 0.0, description, base_tags, prefix)
-        self._stopwatch = Stopwatch()
         self._seconds = 0.0
 
     def record(self, value: float) -> None:
@@ -185,22 +197,22 @@ class EnumMetric(GaugeMetric):
         """Returns the value of each member ever recorded, by name."""
         return dict(self._members)
 
-    def samples(self) -> list[tuple[dict[str, str], Any]]:
+    def samples(self) -> list[tuple[dict[str, str], Nest]]:
         """Returns a series for each member ever recorded."""
         return [({**self._base_tags, self._enum_tag_key: k}, v) for k, v in self._members.items()]
 
-    def __class_getitem__(cls, enum_class: Any) -> type[EnumMetric]:
+    def __class_getitem__(cls, enum_class: object) -> type[EnumMetric]:
         """Allows `EnumMetric[Phase]`, as Ray Train spells it."""
         return cls
 
-    def _name_of(self, member: Any) -> str:
+    def _name_of(self, member: object) -> str:
         if not isinstance(member, enum.Enum):
             raise TypeError(checks.expected(self._owner, "a member of an Enum", member))
         return member.name
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         return {"members": self.result()}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         # The dict is replaced and never changed, so a reader needs no lock.
         self.__dict__["_members"] = dict(data["members"])

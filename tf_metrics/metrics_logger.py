@@ -7,9 +7,10 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tf_metrics._core import checks, paths
-from tf_metrics._core.paths import Path
-from tf_metrics._trackable import Checkpointable
+from tf_metrics._compat.trackable import Checkpointable
+from tf_metrics._core import checks, nest
+from tf_metrics._core.nest import Path
+from tf_metrics._core.types import Data
 from tf_metrics.stats import StatsBase, _choice
 from tf_metrics.stats._base import CLASSES
 from tf_metrics.stats._choice import Settings
@@ -26,7 +27,7 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"MetricsLogger key {paths.show(path)}: {error}") from None
+        raise kind(f"MetricsLogger key {nest.show(path)}: {error}") from None
 
 
 class MetricsLogger(Checkpointable):
@@ -48,6 +49,7 @@ class MetricsLogger(Checkpointable):
     """
 
     _kind = "logger"
+    _parts = "_branches", "_seen", "_started", "_stats"
 
     def __init__(
         self, root: bool = False, stats_cls_lookup: Mapping[str, type[StatsBase]] | None = None
@@ -90,7 +92,7 @@ class MetricsLogger(Checkpointable):
                     return stats.push(value)
             except (KeyError, TypeError, ValueError):
                 pass  # A new key or a refusal. The route below handles it, and names the key.
-            path = paths.of_key(key)
+            path = nest.of_key(key)
             self._log([(path, value)], settings, "ema")
             self._seen[key if isinstance(key, str) else path] = self._stats[path], settings
         return None
@@ -104,7 +106,7 @@ class MetricsLogger(Checkpointable):
         """
         if not isinstance(value_dict, Mapping):
             raise TypeError(checks.expected("MetricsLogger.log_dict", "a dict", value_dict))
-        leaves = list(paths.walk(value_dict, paths.of_key(key), into_lists=True))
+        leaves = list(nest.by_key(value_dict, nest.never, key))
         self._log(leaves, _choice.in_order(settings), "mean")
 
     @contextlib.contextmanager
@@ -115,7 +117,7 @@ class MetricsLogger(Checkpointable):
 
         `units` is how much work the block does, such as samples, for a report's throughput.
         """
-        path, ordered = paths.of_key(key), _choice.in_order(settings)
+        path, ordered = nest.of_key(key), _choice.in_order(settings)
         with self._lock, _naming(path):
             work = 0.0 if units is None else checks.number("units", units)
             stats = self._stats_for(path, ordered, "ema")
@@ -145,7 +147,7 @@ class MetricsLogger(Checkpointable):
             compile: As for `StatsBase.peek`, like `latest_merged_only`.
             throughput: Whether to return the rates of sums instead.
         """
-        path = paths.of_key(key)
+        path = nest.of_key(key)
         with self._lock:
             found = self._below(path)
             if throughput:
@@ -154,21 +156,21 @@ class MetricsLogger(Checkpointable):
                         return self._throughput(self._stats[path])
                 # RLlib spells the suffix differently below a key.
                 return (
-                    paths.nest(self._rates(found, "_throughputs" if path else "_throughput"))
+                    nest.build(self._rates(found, "_throughputs" if path else "_throughput"))
                     or default
                 )
             if path and not found:
                 if default is None:
-                    raise KeyError(f"MetricsLogger has no key {paths.show(path)}.")
+                    raise KeyError(f"MetricsLogger has no key {nest.show(path)}.")
                 return default
             values = [(p, stats.peek(compile, latest_merged_only)) for p, stats in found]
-        return values[0][1] if found and not found[0][0] else paths.nest(values)
+        return values[0][1] if found and not found[0][0] else nest.build(values)
 
     def reduce(self, compile: bool = False) -> dict[Any, Any]:
         """Reduces every Stats. Returns a nested dict of Stats to ship, or of compiled values."""
         with self._lock:
             self._start_interval()
-            return paths.nest((path, stats.reduce(compile)) for path, stats in self._stats.items())
+            return nest.build((path, stats.reduce(compile)) for path, stats in self._stats.items())
 
     def compile(self) -> dict[Any, Any]:
         """Reduces every Stats, and returns their values with each rate as `<key>_throughput`."""
@@ -179,7 +181,7 @@ class MetricsLogger(Checkpointable):
             self._start_interval()
         # As in RLlib, a list of one item stands for that item.
         values = [(p, v[0] if isinstance(v, list) and len(v) == 1 else v) for p, v in values]
-        return paths.nest(values + rates)
+        return nest.build(values + rates)
 
     def aggregate(
         self, stats_dicts: Iterable[Mapping[Any, Any]], *, key: Key | None = None
@@ -192,7 +194,7 @@ class MetricsLogger(Checkpointable):
             raise TypeError("MetricsLogger.aggregate: expected a list of dicts, got one dict.")
         incoming: dict[Path, list[Any]] = {}
         for stats_dict in stats_dicts:
-            for path, stats in paths.walk(stats_dict, paths.of_key(key)):
+            for path, stats in nest.by_key(stats_dict, key=key):
                 incoming.setdefault(path, []).append(stats)
         with self._lock:
             targets = {}
@@ -208,10 +210,10 @@ class MetricsLogger(Checkpointable):
 
     def delete(self, *key: Any, key_error: bool = True) -> None:
         """Removes a key and all below it. A missing one is a KeyError, if `key_error`."""
-        path = paths.of_key(key)
+        path = nest.of_key(key)
         with self._lock:
             if key_error and path not in self:
-                raise KeyError(f"MetricsLogger has no key {paths.show(path)}.")
+                raise KeyError(f"MetricsLogger has no key {nest.show(path)}.")
             if path:
                 self._replace({p: s for p, s in self._stats.items() if p[: len(path)] != path})
 
@@ -224,18 +226,18 @@ class MetricsLogger(Checkpointable):
     def stats(self) -> dict[Any, Any]:
         """The Stats objects, in a new nested dict."""
         with self._lock:
-            return paths.nest(self._stats.items())
+            return nest.build(self._stats.items())
 
     @staticmethod
     def peek_results(results: Mapping[Any, Any], compile: bool = True) -> dict[Any, Any]:
         """Returns a nested dict, such as that of `reduce()`, with each Stats as its value."""
-        return paths.nest(
+        return nest.build(
             (path, leaf.peek(compile) if isinstance(leaf, StatsBase) else leaf)
-            for path, leaf in paths.walk(results)
+            for path, leaf in nest.by_key(results)
         )
 
     def __contains__(self, key: Key) -> bool:
-        path = paths.of_key(key)
+        path = nest.of_key(key)
         return path in self._stats or path in self._branches
 
     def _replace(self, stats: dict[Path, StatsBase]) -> None:
@@ -287,7 +289,7 @@ class MetricsLogger(Checkpointable):
         if () in new:
             raise ValueError("MetricsLogger: expected a key, got none.")
         if clashes:
-            key = paths.show(clashes[0])
+            key = nest.show(clashes[0])
             raise ValueError(f"MetricsLogger key {key} cannot hold both a value and other keys.")
         for stats in new.values():
             if stats.has_throughputs:
@@ -313,11 +315,19 @@ class MetricsLogger(Checkpointable):
             return {"stats": [(path, s._kind, s._dump()) for path, s in self._stats.items()]}
 
     def _load(self, data: dict[str, Any]) -> None:
-        loaded = {path: self._revive(kind, saved) for path, kind, saved in data["stats"]}
+        loaded = {path: self._stats_from(kind, saved) for path, kind, saved in data["stats"]}
         with self._lock:
             self._replace(loaded)
 
-    def _revive(self, kind: str, saved: dict[str, Any]) -> StatsBase:
+    def _pickled_data(self) -> Data:
+        """The Stats are pickled as themselves, so that a class of the user's comes back."""
+        with self._lock:
+            return {"stats": dict(self._stats)}
+
+    def _revive(self, data: Data) -> None:
+        self._replace(data["stats"])
+
+    def _stats_from(self, kind: str, saved: dict[str, Any]) -> StatsBase:
         stats = {**CLASSES, **{cls._kind: cls for cls in self._lookup.values()}}[kind]()
         stats._load(saved)
         return stats

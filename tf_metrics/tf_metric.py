@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 from absl import logging
 
-from tf_metrics._core import results
+from tf_metrics import _results
+from tf_metrics._core import nest
 from tf_metrics._tf import axes, points
 from tf_metrics._tf.metric import Metric
 
@@ -72,7 +73,7 @@ class TFStepMetric(Metric):
 
     def log(self) -> None:
         """Logs `prefix/name = value` at absl's info level. For eager use."""
-        logging.info("%s", f"{results.tag(self)} = {self.result()}")
+        logging.info("%s", f"{_results.tag(self)} = {self.result()}")
 
     @property
     def summary_placeholder(self) -> tf.Tensor:
@@ -97,7 +98,7 @@ class TFStepMetric(Metric):
         return [points.write(current, [axis]) for axis in on]
 
     def _points(self) -> points.Points:
-        return points.of_tensors(self._labelled_result(), self.is_empty)
+        return points.of_tensors(self, self._labelled_result(), self.is_empty)
 
     def _labelled_result(self) -> Any:
         return self.result()
@@ -106,7 +107,8 @@ class TFStepMetric(Metric):
 class TFHistogramStepMetric(TFStepMetric):
     """An in-graph metric whose result is plotted as a histogram."""
 
-    _is_histogram = True
+    def _is_histogram(self, path: nest.Path) -> bool:
+        return True
 
     def _write(self, on: Sequence[axes.Axis]) -> list[Any]:
         values = self.result()

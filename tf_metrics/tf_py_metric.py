@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tf_metrics._core import checks, results
+from tf_metrics import _results
+from tf_metrics._core import checks, nest
+from tf_metrics._core.types import Nest, Step
+from tf_metrics._engine import observers
 from tf_metrics._tf import bridge, points
 from tf_metrics.tf_metric import TFStepMetric
 
@@ -20,7 +22,7 @@ __all__ = ["TFPyMetric"]
 _LOCK = threading.RLock()
 
 
-def _locked(function: Callable[..., Any], *args: Any) -> Any:
+def _locked(function: Callable[..., Nest], *args: object) -> Nest:
     with _LOCK:
         return function(*args)
 
@@ -41,7 +43,9 @@ class TFPyMetric(TFStepMetric):
             then int64 for our counters and float64 for others.
     """
 
-    def __init__(self, py_metric: Any, name: str | None = None, dtype: Any = None) -> None:
+    def __init__(
+        self, py_metric: Nest, name: str | None = None, dtype: tf.DType | None = None
+    ) -> None:
         if isinstance(py_metric, type) or not hasattr(py_metric, "prefix"):
             raise TypeError(checks.expected("TFPyMetric", "a Python metric object", py_metric))
         super().__init__(name or py_metric.name, py_metric.prefix)
@@ -56,30 +60,35 @@ class TFPyMetric(TFStepMetric):
     @property
     def is_empty(self) -> tf.Tensor:
         """Whether the wrapped metric is empty."""
-        return bridge.read(lambda: _locked(results.is_empty, self._py_metric), tf.bool)
+        return bridge.read(lambda: _locked(_results.is_empty, self._py_metric), tf.bool)
 
-    def call(self, trajectory: Any) -> Any:
+    def call(self, trajectory: Step) -> Step:
         """Passes one step to the wrapped metric, and returns `trajectory`."""
-        lean = getattr(self._py_metric, "_is_lean", False)
-        needed = bridge.step_fields(trajectory) if lean else trajectory
+        needed = observers.needed(observers.engine_of(self._py_metric), trajectory)
         bridge.call(functools.partial(_locked, self._py_metric), needed)
         return trajectory
 
-    def result(self) -> Any:
+    def result(self) -> Nest:
         """Returns the result as tensors. A graph fixes their shapes when it is built."""
 
-        def current(index: int) -> Any:
+        def current(index: int) -> Nest:
             return tf.nest.flatten(_locked(self._py_metric.result))[index]
 
         with tf.init_scope():
             sample = _locked(self._py_metric.result)
+        # A histogram grows, so with one in the result no shape is fixed.
+        grows = any(self._is_histogram(path) for path, _ in nest.walk(sample))
         tensors = [
-            bridge.read(functools.partial(current, index), self._dtype_of(leaf), np.shape(leaf))
+            bridge.read(
+                functools.partial(current, index),
+                self._dtype_of(leaf),
+                None if grows else np.shape(leaf),
+            )
             for index, leaf in enumerate(tf.nest.flatten(sample))
         ]
         return tf.nest.pack_sequence_as(sample, tensors)
 
-    def reset(self) -> Any:
+    def reset(self) -> tf.Tensor | None:
         """Resets the wrapped metric. In a graph, returns the op that does so."""
 
         def run() -> bool:
@@ -89,13 +98,16 @@ class TFPyMetric(TFStepMetric):
         done = bridge.read(run, tf.bool)
         return None if tf.executing_eagerly() else done
 
-    def _dtype_of(self, leaf: Any) -> tf.DType:
+    def _dtype_of(self, leaf: Nest) -> tf.DType:
         if self._dtype is not None:
             return tf.as_dtype(self._dtype)
         if getattr(self._py_metric, "_is_count", False):
             return tf.int64
         kinds = {"i": tf.float64, "u": tf.float64, "S": tf.string, "U": tf.string}
         return kinds.get(np.asarray(leaf).dtype.kind, tf.float32)
+
+    def _is_histogram(self, path: nest.Path) -> bool:
+        return _results.is_histogram(self._py_metric, path)
 
     def _points(self) -> points.Points:
         return points.live(functools.partial(_locked, points.of_metric, self._py_metric))

@@ -10,17 +10,18 @@ The metrics take any namedtuple with these fields, TF-Agents' own included.
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tf_metrics._core import results, steps
+from tf_metrics._core import nest
+from tf_metrics._core.types import Array, Nest
+from tf_metrics._engine import rules
 
 __all__ = ["StepType", "Trajectory", "boundary", "first", "last", "mid", "single_step"]
 
 
-def _constant(value: int) -> np.ndarray:
+def _constant(value: int) -> Array:
     array = np.asarray(value, np.int32)
     array.flags.writeable = False
     return array
@@ -29,23 +30,23 @@ def _constant(value: int) -> np.ndarray:
 class StepType:
     """The place of a time step in its episode, as int32 scalars."""
 
-    FIRST = _constant(steps.FIRST)
-    MID = _constant(steps.MID)
-    LAST = _constant(steps.LAST)
+    FIRST = _constant(rules.FIRST)
+    MID = _constant(rules.MID)
+    LAST = _constant(rules.LAST)
 
-    def __new__(cls, value: int) -> np.ndarray:  # type: ignore[misc]
-        if value not in (steps.FIRST, steps.MID, steps.LAST):
+    def __new__(cls, value: int) -> Array:  # type: ignore[misc]
+        if value not in (rules.FIRST, rules.MID, rules.LAST):
             raise ValueError(f"StepType: expected 0, 1 or 2, got {value!r}.")
         return (cls.FIRST, cls.MID, cls.LAST)[int(value)]
 
 
-def _tensorflow_for(value: Any) -> Any:
+def _tensorflow_for(value: Nest) -> Nest:
     """Returns TensorFlow if `value` holds a tensor, in which case it is already imported."""
     tf = sys.modules.get("tensorflow")
-    return tf if tf and any(tf.is_tensor(leaf) for _, leaf in results.branches(value)) else None
+    return tf if tf and any(tf.is_tensor(leaf) for _, leaf in nest.walk(value)) else None
 
 
-def _equals(step_type: Any, kind: int) -> Any:
+def _equals(step_type: Nest, kind: int) -> Nest:
     tf = None if isinstance(step_type, np.ndarray) else _tensorflow_for(step_type)
     return (tf.equal if tf else np.equal)(step_type, kind)
 
@@ -53,47 +54,45 @@ def _equals(step_type: Any, kind: int) -> Any:
 class Trajectory(NamedTuple):
     """One step of every lane: from a time step of `step_type` to one of `next_step_type`."""
 
-    step_type: Any
-    observation: Any
-    action: Any
-    policy_info: Any
-    next_step_type: Any
-    reward: Any
-    discount: Any
+    step_type: Nest
+    observation: Nest
+    action: Nest
+    policy_info: Nest
+    next_step_type: Nest
+    reward: Nest
+    discount: Nest
 
-    def is_first(self) -> Any:
+    def is_first(self) -> Nest:
         """Marks the steps that start an episode."""
-        return _equals(self.step_type, steps.FIRST)
+        return _equals(self.step_type, rules.FIRST)
 
-    def is_mid(self) -> Any:
+    def is_mid(self) -> Nest:
         """Marks the steps that neither start nor end an episode."""
-        return _equals(self.step_type, steps.MID) & _equals(self.next_step_type, steps.MID)
+        return _equals(self.step_type, rules.MID) & _equals(self.next_step_type, rules.MID)
 
-    def is_last(self) -> Any:
+    def is_last(self) -> Nest:
         """Marks the steps that end an episode."""
-        return _equals(self.next_step_type, steps.LAST)
+        return _equals(self.next_step_type, rules.LAST)
 
-    def is_boundary(self) -> Any:
+    def is_boundary(self) -> Nest:
         """Marks the steps between two episodes."""
-        return _equals(self.step_type, steps.LAST)
+        return _equals(self.step_type, rules.LAST)
 
-    def replace(self, **fields: Any) -> Trajectory:
+    def replace(self, **fields: Nest) -> Trajectory:
         """Returns a copy with some fields changed."""
         return self._replace(**fields)
 
 
-def _arrays(value: Any) -> Any:
+def _arrays(value: Nest) -> Nest:
     """Turns the leaves of a nest into arrays. A list of plain numbers is one leaf."""
-    if isinstance(value, Mapping):
-        return {key: _arrays(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(_arrays(item) for item in value)
-    if isinstance(value, list) and not all(np.isscalar(x) for _, x in results.branches(value)):
-        return [_arrays(item) for item in value]
-    return np.asarray(value)
+
+    def is_numbers(items: object) -> bool:
+        return isinstance(items, list) and all(np.isscalar(x) for _, x in nest.walk(items))
+
+    return nest.map_leaves(np.asarray, value, is_numbers)
 
 
-def _make(now: int, then: int, *fields: Any) -> Trajectory:
+def _make(now: int, then: int, *fields: Nest) -> Trajectory:
     if tf := _tensorflow_for(fields):
         *seen, reward = tf.nest.map_structure(tf.identity, fields[:-1])
         discount = tf.identity(fields[-1])
@@ -106,31 +105,35 @@ def _make(now: int, then: int, *fields: Any) -> Trajectory:
 
 
 def first(
-    observation: Any, action: Any, policy_info: Any, reward: Any, discount: Any
+    observation: Nest, action: Nest, policy_info: Nest, reward: Nest, discount: Nest
 ) -> Trajectory:
     """A step from FIRST to MID. As in all five constructors, `discount` sets the batch shape."""
-    return _make(steps.FIRST, steps.MID, observation, action, policy_info, reward, discount)
+    return _make(rules.FIRST, rules.MID, observation, action, policy_info, reward, discount)
 
 
-def mid(observation: Any, action: Any, policy_info: Any, reward: Any, discount: Any) -> Trajectory:
+def mid(
+    observation: Nest, action: Nest, policy_info: Nest, reward: Nest, discount: Nest
+) -> Trajectory:
     """A step from MID to MID."""
-    return _make(steps.MID, steps.MID, observation, action, policy_info, reward, discount)
+    return _make(rules.MID, rules.MID, observation, action, policy_info, reward, discount)
 
 
-def last(observation: Any, action: Any, policy_info: Any, reward: Any, discount: Any) -> Trajectory:
+def last(
+    observation: Nest, action: Nest, policy_info: Nest, reward: Nest, discount: Nest
+) -> Trajectory:
     """A step from MID to LAST, which ends an episode."""
-    return _make(steps.MID, steps.LAST, observation, action, policy_info, reward, discount)
+    return _make(rules.MID, rules.LAST, observation, action, policy_info, reward, discount)
 
 
 def single_step(
-    observation: Any, action: Any, policy_info: Any, reward: Any, discount: Any
+    observation: Nest, action: Nest, policy_info: Nest, reward: Nest, discount: Nest
 ) -> Trajectory:
     """A step from FIRST to LAST: a whole episode."""
-    return _make(steps.FIRST, steps.LAST, observation, action, policy_info, reward, discount)
+    return _make(rules.FIRST, rules.LAST, observation, action, policy_info, reward, discount)
 
 
 def boundary(
-    observation: Any, action: Any, policy_info: Any, reward: Any, discount: Any
+    observation: Nest, action: Nest, policy_info: Nest, reward: Nest, discount: Nest
 ) -> Trajectory:
     """A step from LAST to FIRST, which no metric counts."""
-    return _make(steps.LAST, steps.FIRST, observation, action, policy_info, reward, discount)
+    return _make(rules.LAST, rules.FIRST, observation, action, policy_info, reward, discount)

@@ -11,20 +11,20 @@ import json
 import math
 import zlib
 from collections.abc import Mapping
-from typing import Any, ClassVar
 
 import numpy as np
 
 from tf_metrics._core import checks
+from tf_metrics._core.types import Data, Nest
 
-VERSION = 1
+VERSION = 2
 # The kinds of dtype that can be saved: numbers and text.
 ARRAY_KINDS = "biufcSU"
 _MAGIC = b"tf_metrics\n"
 _TAG = "$"
 
 
-def pack(value: Any) -> Any:
+def pack(value: object) -> Nest:
     """Copies `value` into plain JSON types. What JSON lacks becomes `{"$": [type, ...]}`."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -50,7 +50,7 @@ def pack(value: Any) -> Any:
     )
 
 
-def unpack(value: Any) -> Any:
+def unpack(value: object) -> Nest:
     """Reverses `pack`."""
     match value:
         case list():
@@ -73,13 +73,13 @@ def unpack(value: Any) -> Any:
     return value
 
 
-def to_bytes(state: Mapping[str, Any]) -> bytes:
+def to_bytes(state: Mapping[str, object]) -> bytes:
     """Frames the result of `get_state` with a marker and a checksum."""
     body = json.dumps(state, allow_nan=False, separators=(",", ":")).encode()
     return _MAGIC + b"%08x" % zlib.crc32(body) + body
 
 
-def from_bytes(owner: str, data: bytes) -> dict[str, Any]:
+def from_bytes(owner: str, data: bytes) -> Data:
     """Reverses `to_bytes`."""
     start = len(_MAGIC) + 8
     if data[:start] != _MAGIC + b"%08x" % zlib.crc32(data[start:]):
@@ -87,52 +87,17 @@ def from_bytes(owner: str, data: bytes) -> dict[str, Any]:
     return dict(json.loads(data[start:]))
 
 
-def open_state(owner: str, state: Any) -> tuple[str, dict[str, Any]]:
-    """Checks the version of a `get_state` result, and returns its kind and unpacked data."""
+def open_state(owner: str, state: object, packed: bool = True) -> tuple[int, str, Data]:
+    """Checks the version of a `get_state` result, and returns that, its kind and its data."""
     match state:
         case {"version": int(version)} if version > VERSION:
             raise ValueError(
                 f"{owner}: the state has format version {version}, and this release reads up to "
                 f"{VERSION}. Upgrade tf_metrics."
             )
-        case {"version": int(), "kind": str(kind), "data": dict(data)}:
+        case {"version": int(version), "kind": str(kind), "data": dict(data)}:
             try:
-                return kind, unpack(data)
+                return version, kind, unpack(data) if packed else data
             except (TypeError, ValueError) as error:
                 raise ValueError(f"{owner}: the saved state is damaged ({error}).") from error
     raise ValueError(checks.expected(owner, "a state from get_state()", state))
-
-
-class Stateful:
-    """Gives `get_state` and `set_state` to a class that defines `_kind`, `_dump` and `_load`."""
-
-    __slots__ = ()
-    _kind: ClassVar[str]
-
-    def get_state(self) -> dict[str, Any]:
-        """Returns a snapshot made of plain JSON types."""
-        return {"version": VERSION, "kind": self._kind, "data": pack(self._dump())}
-
-    def set_state(self, state: Mapping[str, Any]) -> None:
-        """Restores a snapshot from `get_state`. A refused snapshot changes nothing."""
-        owner = self._owner
-        kind, data = open_state(owner, state)
-        if kind != self._kind:
-            raise ValueError(checks.expected(owner, f"a state of kind {self._kind!r}", kind))
-        before = self._dump()
-        try:
-            self._load(data)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            self._load(before)
-            raise ValueError(f"{owner}: the saved state does not fit ({error!r}).") from error
-
-    @property
-    def _owner(self) -> str:
-        """The name that error messages start with."""
-        return type(self).__name__
-
-    def _dump(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _load(self, data: dict[str, Any]) -> None:
-        raise NotImplementedError

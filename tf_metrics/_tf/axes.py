@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tf_metrics._core import checks, results
+from tf_metrics import _results
+from tf_metrics._compat import tf_agents
+from tf_metrics._core import alerts, checks, nest, types
+from tf_metrics._core.types import Nest
 from tf_metrics._tf import bridge
-from tf_metrics._tf.metric import Metric, tf_agents_class
+from tf_metrics._tf.metric import Metric
 
 
 class Axis(NamedTuple):
@@ -23,7 +25,7 @@ class Axis(NamedTuple):
 
     @classmethod
     def in_scope(cls, name: str, step: tf.Tensor) -> Axis:
-        return cls(results.join(tf.get_current_name_scope(), name), name, step)
+        return cls(nest.join(tf.get_current_name_scope(), name), name, step)
 
 
 def building_graph() -> bool:
@@ -31,21 +33,16 @@ def building_graph() -> bool:
     return not (tf.executing_eagerly() or tf.inside_function())
 
 
-def is_python_metric(metric: Any) -> bool:
-    """Whether `metric` is a `PyMetric`, ours or TF-Agents', as opposed to an in-graph one."""
-    return not hasattr(metric, "init_variables")
-
-
-def live_step(metric: Any) -> Any:
+def live_step(metric: types.Metric) -> Nest:
     """The result of a step metric, read anew each time a graph runs."""
-    if tf.executing_eagerly() or not is_python_metric(metric):
+    if tf.executing_eagerly() or tf_agents.is_in_graph(metric):
         return metric.result()
     with tf.init_scope():
         as_step(metric.name, metric.result())
     return bridge.read(metric.result, tf.int64)
 
 
-def as_step(source: str, step: Any) -> tf.Tensor:
+def as_step(source: str, step: Nest) -> tf.Tensor:
     """Casts `step` to an int64 scalar. TensorFlow 2.15 aborts the process on any other shape."""
     if tf.nest.is_nested(step):
         raise ValueError(checks.expected(source, "a scalar as the step", step))
@@ -60,23 +57,26 @@ def as_step(source: str, step: Any) -> tf.Tensor:
 
 def resolve(
     metric: Metric,
-    train_step: Any,
-    step_metrics: Iterable[Any],
-    read: Callable[[Any], Any] = live_step,
+    train_step: Nest,
+    step_metrics: Iterable[types.Metric],
+    read: Callable[[types.Metric], Nest] = live_step,
 ) -> list[Axis]:
     """Returns an axis for the training step, if there is one, and for each other step metric."""
-    theirs = tf_agents_class("py_metric", "PyMetric"), tf_agents_class("tf_metric", "TFStepMetric")
+    theirs = (
+        tf_agents.imported_class("py_metric", "PyMetric"),
+        tf_agents.imported_class("tf_metric", "TFStepMetric"),
+    )
     if not isinstance(step_metrics, Iterable):
         raise ValueError(checks.expected(metric.name, "a list as `step_metrics`", step_metrics))
     steps = {}
     if train_step is not None:
-        steps[results.tag(metric)] = as_step(f"train_step of {metric.name}", train_step)
+        steps[_results.tag(metric)] = as_step(f"train_step of {metric.name}", train_step)
     for other in step_metrics:
         if not issubclass(type(other), (Metric, *filter(None, theirs))):
             wanted = "a PyMetric or a TFStepMetric as a step metric"
             raise ValueError(checks.expected(metric.name, wanted, other))
         if other.name != metric.name:
-            steps[results.tag(metric, other.name)] = as_step(other.name, read(other))
+            steps[_results.tag(metric, other.name)] = as_step(other.name, read(other))
     if steps:
         _warn_without_writer(metric.name)
     return [Axis.in_scope(name, step) for name, step in steps.items()]
@@ -87,8 +87,7 @@ def _warn_without_writer(name: str) -> None:
     with tf.summary.record_if(True):
         recording = tf.get_static_value(tf.summary.should_record_summaries())
     if recording is not None and not recording:
-        warnings.warn(
+        alerts.warn(
             f"{name}: this thread has no default summary writer, so nothing will be written. Call "
-            "tf_summaries inside `with tf.summary.create_file_writer(logdir).as_default():`.",
-            stacklevel=4,
+            "tf_summaries inside `with tf.summary.create_file_writer(logdir).as_default():`."
         )

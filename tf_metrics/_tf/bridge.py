@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-# The fields that the built-in metrics read. Leaving the rest out saves copying observations.
-STEP_FIELDS = ("step_type", "next_step_type", "reward", "discount")
+from tf_metrics._core import checks
+from tf_metrics._core.types import Nest
 
 
 @tf.autograph.experimental.do_not_convert
-def call(function: Callable[..., Any], *args: Any) -> Any:
+def call(function: Callable[..., object], *args: Nest) -> tf.Tensor | None:
     """Calls `function` with each tensor in `args` as a NumPy array.
 
     Under `tf.function`, or given a graph's tensors, the call becomes an op that runs each time the
@@ -32,9 +31,11 @@ def call(function: Callable[..., Any], *args: Any) -> Any:
     ]
     components = tf.nest.flatten(tensors, expand_composites=True)
 
-    def run(*arrays: Any) -> bool:
+    def run(*arrays: Nest) -> bool:
         leaves = list(flat)
-        values = tf.nest.pack_sequence_as(tensors, [np.array(x) for x in arrays], True)
+        values = tf.nest.pack_sequence_as(
+            tensors, [np.array(checks.on_host(x)) for x in arrays], True
+        )
         for index, value in zip(where, values, strict=True):
             leaves[index] = value
         function(*tf.nest.pack_sequence_as(args, leaves))
@@ -47,16 +48,11 @@ def call(function: Callable[..., Any], *args: Any) -> Any:
 
 
 @tf.autograph.experimental.do_not_convert
-def read(function: Callable[[], Any], dtype: tf.DType, shape: Any = ()) -> tf.Tensor:
+def read(
+    function: Callable[[], object], dtype: tf.DType, shape: tuple[int, ...] | None = ()
+) -> tf.Tensor:
     """Returns a tensor that takes the value of `function()` each time it is evaluated."""
     value = tf.numpy_function(
         lambda: np.asarray(function(), dtype.as_numpy_dtype), [], dtype, name="read_metric"
     )
     return tf.ensure_shape(value, shape)
-
-
-def step_fields(trajectory: Any) -> Any:
-    """Returns `trajectory` with only the fields that the built-in metrics read."""
-    return trajectory._replace(
-        **{name: () for name in trajectory._fields if name not in STEP_FIELDS}
-    )

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import ClassVar
 
 import tensorflow as tf
 
+from tf_metrics import _stateful
+from tf_metrics._compat import tf_agents
 from tf_metrics._core import checks
-
-
-def tf_agents_class(module: str, name: str) -> Any:
-    """Returns a class of `tf_agents.metrics` if the user has imported it, or else None."""
-    return getattr(sys.modules.get(f"tf_agents.metrics.{module}"), name, None)
+from tf_metrics._core.types import Data
 
 
 class Metric(tf.Module):
@@ -23,8 +20,15 @@ class Metric(tf.Module):
     # True where the result is an integer for good, not just so far.
     _is_count = False
     # What `tf_summaries` has built in a graph.
-    _summary_op: Any = None
+    _summary_op: tf.Operation | None = None
     _summary_tags: Sequence[str] = ()
+    # A copy leaves a graph's ops behind.
+    _parts: ClassVar[tuple[str, ...]] = (
+        "_session_summary",
+        "_summary_op",
+        "_summary_placeholder",
+        "_summary_tags",
+    )
 
     def __init__(self, name: str, prefix: str = "Metrics") -> None:
         if not isinstance(name, str) or not name:
@@ -40,7 +44,7 @@ class Metric(tf.Module):
         """The last part of this metric's tags."""
         # TF-Agents takes a step metric only if it is an instance of its own class, and reads the
         # name just before it checks. Registering here holds whichever library was imported first.
-        if theirs := tf_agents_class("py_metric", "PyMetric"):
+        if theirs := tf_agents.imported_class("py_metric", "PyMetric"):
             theirs.register(Metric)
         return self._name
 
@@ -50,18 +54,15 @@ class Metric(tf.Module):
         return self._prefix
 
     @property
-    def summary_op(self) -> Any:
+    def summary_op(self) -> tf.Operation | None:
         """The op that `tf_summaries` has built in a graph, or None."""
         return self._summary_op
 
-    @property
-    def _owner(self) -> str:
-        return self._name
-
-    def _keep_summary(self, op: Any, tags: Sequence[str]) -> None:
+    def _keep_summary(self, op: tf.Operation, tags: Sequence[str]) -> None:
         self.__dict__.update(_summary_op=op, _summary_tags=tags)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leaves a graph's ops behind, for pickle and deepcopy."""
-        in_graph = ("_summary_op", "_summary_tags", "_summary_placeholder", "_session_summary")
-        return {key: value for key, value in vars(self).items() if key not in in_graph}
+    def __getstate__(self) -> Data:
+        return _stateful.attributes_of(self)
+
+    def __setstate__(self, pickled: Data) -> None:
+        _stateful.adopt(self, pickled)

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from tf_metrics import __version__
+from tf_metrics import MetricsWarning, __version__
 from tf_metrics._core.text import printable
 
 _PATH = click.Path(path_type=Path)
@@ -54,13 +54,13 @@ def _run(work: str, as_json: bool, **arguments: Any) -> None:
     said = set()
 
     def warn(message: Any, category: type, *_: Any) -> None:
-        if category is UserWarning and str(message) not in said:
+        if issubclass(category, MetricsWarning) and str(message) not in said:
             said.add(str(message))
             tqdm.tqdm.write(f"Warning: {printable(str(message))}", sys.stderr)
 
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("always", UserWarning)
+            warnings.simplefilter("always", MetricsWarning)
             warnings.showwarning = warn  # type: ignore[assignment]
             outcome = getattr(_work, work)(**arguments)
     except (ModuleNotFoundError, OSError, ValueError) as error:

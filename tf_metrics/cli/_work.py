@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fnmatch
 import math
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import tqdm
 
+from tf_metrics._core import alerts
 from tf_metrics.compare import _board, _csv, _figure, _names, _runs, _seeds, _verdict
 from tf_metrics.compare._bootstrap import ENOUGH_RUNS
 from tf_metrics.compare._curves import Curve
@@ -63,10 +63,9 @@ def aggregate(
         for tag in tqdm.tqdm(chosen, "Resampling", unit="tag", **_BAR)
     }
     if (fewest := min(map(len, curves.values()))) < ENOUGH_RUNS:
-        warnings.warn(
+        alerts.warn(
             f"With fewer than {ENOUGH_RUNS} runs a band is too narrow to trust, "
-            f"and here a tag has {fewest}.",
-            stacklevel=2,
+            f"and here a tag has {fewest}."
         )
     _board.write(out, bands)
     written = [
@@ -123,10 +122,9 @@ def _warn_if_unlike(groups: dict[str, dict[str, Curve]], last: int, step: int | 
     """Warns if the scores are taken from different stretches of training."""
     ends = [int(curve.steps[-1]) for seeds in groups.values() for curve in seeds.values()]
     if step is None and not math.isclose(min(ends), max(ends), rel_tol=_SAME_LENGTH):
-        warnings.warn(
+        alerts.warn(
             f"The runs end between the steps {min(ends)} and {max(ends)}. "
-            f"To score them alike, pass --step {min(ends)}.",
-            stacklevel=2,
+            f"To score them alike, pass --step {min(ends)}."
         )
     spans = {
         name: float(np.mean([np.ptp(_seeds.until(c, step).steps[-last:]) for c in seeds.values()]))
@@ -134,10 +132,9 @@ def _warn_if_unlike(groups: dict[str, dict[str, Curve]], last: int, step: int | 
     }
     short, long = min(spans, key=spans.__getitem__), max(spans, key=spans.__getitem__)
     if spans[long] > _SAME_SPAN * spans[short]:
-        warnings.warn(
+        alerts.warn(
             f"--last {last} spans {spans[short]:,.0f} steps in {short} and {spans[long]:,.0f} in "
-            f"{long}, since they log at different rates.",
-            stacklevel=2,
+            f"{long}, since they log at different rates."
         )
 
 
@@ -180,9 +177,8 @@ def _read_groups(groups: Sequence[Path], tag: str, patterns: Names) -> dict[str,
         _seeds.tags_of(str(path), runs, [tag])
         curves[name] = _seeds_of(path, runs, tag, patterns)
         if without := [run for run in runs if run not in curves[name]]:
-            warnings.warn(
+            alerts.warn(
                 f"{path}: {len(without)} of {len(runs)} runs lack the tag and are left out, "
-                f"such as {without[0]!r}.",
-                stacklevel=2,
+                f"such as {without[0]!r}."
             )
     return curves

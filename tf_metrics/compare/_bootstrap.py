@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from tf_metrics._core import checks, reducers
+from tf_metrics._core import alerts, checks, statistics
 from tf_metrics.compare import _estimators
 
 _OWNER = "confidence_interval"
@@ -19,23 +18,17 @@ ENOUGH_RUNS = 10
 _CHUNK = 2**16
 
 
-def _median_of_rows(rows: np.ndarray) -> Any:
-    rows.sort()
-    size = rows.shape[-1]
-    return rows[..., (size - 1) // 2 : size // 2 + 1].mean(axis=-1)
-
-
 STATISTICS: dict[str, Callable[[Any], Any]] = {
     "iqm": _estimators.iqm,
     "mean": np.mean,
     "median": np.median,
 }
 # For each statistic of all scores, its form over the rows of `[resamples, scores]`.
-_OF_ROWS: dict[Any, Callable[..., Any]] = {
-    _estimators.iqm: reducers.iqm_of_rows,
+_OF_ROWS: dict[Any, Any] = {
+    _estimators.iqm: statistics.TABLE["iqm"].of_rows,
     _estimators.optimality_gap: _estimators.gap_of_rows,
-    np.mean: functools.partial(np.mean, axis=-1),
-    np.median: _median_of_rows,
+    np.mean: statistics.TABLE["mean"].of_rows,
+    np.median: statistics.TABLE["median"].of_rows,
 }
 
 
@@ -80,10 +73,9 @@ def confidence_interval(
         of_rows = _of_rows(statistic, np.shape(scores))
         runs, draws = len(table), map(of_rows, _resamples(table, count, rng))
     if runs < ENOUGH_RUNS:
-        warnings.warn(
+        alerts.warn(
             f"With fewer than {ENOUGH_RUNS} runs an interval is too narrow to trust, "
-            f"and here there {'is' if runs == 1 else 'are'} {runs}.",
-            stacklevel=2,
+            f"and here there {'is' if runs == 1 else 'are'} {runs}."
         )
     low, high = np.quantile(
         np.concatenate(list(draws)), [(1 - confidence) / 2, (1 + confidence) / 2]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_metrics._core import checks, reducers
+from tf_metrics._core import checks, statistics
 
 
 def table(owner: str, scores: Any) -> np.ndarray:
@@ -37,7 +37,7 @@ def iqm(scores: Any) -> float:
     >>> iqm([0, 1, 2, 1000])
     1.5
     """
-    return float(reducers.iqm_of_rows(table("iqm", scores).ravel()))
+    return float(statistics.TABLE["iqm"].of(table("iqm", scores).ravel()))
 
 
 def optimality_gap(scores: Any, gamma: float = 1.0) -> float:

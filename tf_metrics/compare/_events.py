@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import logging
 import struct
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from tf_metrics._core import alerts
 from tf_metrics.compare._curves import Points
 
 # A record is its length, a checksum of that, its content, and a checksum of that.
@@ -52,7 +52,7 @@ def read(path: Path, progress: Callable[[int], Any]) -> dict[str, Points]:
     except tf.errors.OpError as error:
         raise OSError(f"Cannot read {path}: {error.message}") from error
     if offset < size:
-        warnings.warn(f"{path}: its last record is torn, and is left out.", stacklevel=2)
+        alerts.warn(f"{path}: its last record is torn, and is left out.")
     progress(offset - reported)
     return found
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import collections
 import json
 import math
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tf_metrics._core import checks, paths, results
+from tf_metrics._core import alerts, checks, nest
 from tf_metrics.compare._curves import Points
 
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
@@ -33,9 +32,7 @@ def read(path: Path, progress: Callable[[int], Any]) -> dict[str, Points]:
                     row = json.loads(line)
                 except (ValueError, RecursionError) as error:
                     if line.lstrip("\0")[:1] in "{" and all(map(str.isspace, file)):
-                        warnings.warn(
-                            f"{path}: its last line is torn, and is left out.", stacklevel=2
-                        )
+                        alerts.warn(f"{path}: its last line is torn, and is left out.")
                         break
                     cause = getattr(error, "msg", error)
                     raise ValueError(f"{path}, line {number}: not JSON ({cause}).") from None
@@ -61,7 +58,7 @@ def _add(found: dict[str, Points], row: dict[str, Any]) -> None:
         wall_time = checks.number("wall_time", wall_time)
     items: Any = row.items()
     if dict in map(type, row.values()):
-        items = ((results.join(*path), value) for path, value in paths.walk(row))
+        items = ((nest.join(*path), value) for path, value in nest.by_key(row))
     for tag, value in items:
         if type(value) is str:
             value = _NOT_FINITE.get(value)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import collections
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from tf_metrics._core import alerts
 from tf_metrics.compare import _curves, _jsonl
 from tf_metrics.compare._curves import Curve
 
@@ -85,7 +85,7 @@ def read_files(files: Iterable[Path], progress: Callable[[int], Any] = lambda si
             try:
                 found = _jsonl.read(path, progress)
             except _jsonl.ForeignFileError as error:
-                warnings.warn(f"{error} The file is left out.", stacklevel=3)
+                alerts.warn(f"{error} The file is left out.")
                 continue
         else:
             from tf_metrics.compare import _events

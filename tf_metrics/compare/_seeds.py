@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf_metrics._core import alerts
 from tf_metrics.compare import _curves
 from tf_metrics.compare._bootstrap import STATISTICS, confidence_interval
 from tf_metrics.compare._curves import Curve
@@ -76,10 +77,9 @@ def curves_of(runs: Mapping[str, Run], tag: str) -> dict[str, Curve]:
 def band(tag: str, curves: Iterable[Curve], method: Method, max_points: int) -> Band:
     listed = list(curves)
     if spoiled := sum(not np.isfinite(curve.values).all() for curve in listed):
-        warnings.warn(
+        alerts.warn(
             f"{tag}: {spoiled} of {len(listed)} runs have NaN or infinite values, "
-            "and are left out of the band at those steps.",
-            stacklevel=2,
+            "and are left out of the band at those steps."
         )
     steps, values, counts = _curves.align(listed, max_points)
     with warnings.catch_warnings():

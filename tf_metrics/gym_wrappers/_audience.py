@@ -2,100 +2,109 @@
 
 from __future__ import annotations
 
-import copy
-import sys
 import weakref
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
-from tf_metrics._core import checks, results
+from tf_metrics._compat import tf_agents
+from tf_metrics._core import checks, nest
+from tf_metrics._core.types import Flags, Nest
+from tf_metrics._engine import observers
+from tf_metrics._engine.episodes import Engine
 from tf_metrics.trajectory import Trajectory
 
-# By the id of a metric that follows episodes, the audience that fed it last.
+# By the id of an engine that follows episodes, the audience that fed it last.
 _FEEDERS: weakref.WeakValueDictionary[int, Audience] = weakref.WeakValueDictionary()
 
 
-def _copied(value: Any) -> Any:
-    """Copies an observation, action or reward, with its numbers as arrays."""
-    if isinstance(value, Mapping):
-        return {key: _copied(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(_copied(item) for item in value)
-    value = checks.on_host(value)
-    return (
-        np.array(value) if hasattr(value, "__array__") or np.isscalar(value) else copy.copy(value)
-    )
+def _copied(value: Nest) -> Nest:
+    return nest.map_leaves(checks.copied, value, lambda items: isinstance(items, list))
 
 
 def _for_graph(step: Trajectory) -> Trajectory:
     """The step as TF-Agents' drivers give it to in-graph metrics: batched, in float32."""
-    nest = sys.modules["tensorflow"].nest
-    step = step._replace(reward=nest.map_structure(lambda x: x.astype(np.float32), step.reward))
-    return step if step.step_type.ndim else nest.map_structure(lambda x: np.array(x)[None], step)
+    step = step._replace(reward=nest.map_leaves(lambda x: x.astype(np.float32), step.reward))
+    return step if step.step_type.ndim else nest.map_leaves(lambda x: np.array(x)[None], step)
+
+
+def _spread(metrics: Iterable[Nest]) -> list[Nest]:
+    """Lists `metrics`, with each group replaced by its members unless it handles steps itself."""
+    listed = []
+    for metric in metrics:
+        if hasattr(metric, "_observers"):
+            members = metric._observers()
+        else:
+            members = None if callable(metric) else getattr(metric, "metrics", None)
+        listed += [metric] if members is None else _spread(members)
+    return listed
 
 
 class Audience:
     """Metrics, sorted by what they read.
 
     Attributes:
-        trackers: Of the returns and lengths. They read only the step types and the reward.
+        engines: Those that read only the step types and the reward.
         needs_more: Whether `show` has any other metric to serve.
         is_current: Whether this was the last to feed its metrics. If not, `take_over` is due.
     """
 
-    def __init__(self, metrics: Any) -> None:
-        self.metrics = results.members(metrics if isinstance(metrics, Iterable) else [metrics])
-        self.trackers: list[Any] = []
-        self._lean: list[Any] = []
-        self._informed: list[Any] = []
-        self._others: list[Any] = []
+    def __init__(self, metrics: Nest) -> None:
+        is_many = isinstance(metrics, Iterable) and not callable(metrics)
+        self.metrics = _spread(metrics if is_many else [metrics])
+        engines: list[Engine] = []
+        self._light: list[Engine] = []
+        self._others: list[Nest] = []
         for metric in self.metrics:
             if isinstance(metric, type) or not callable(metric):
                 raise TypeError(checks.expected("observe", "step metrics", metric))
-            direct = getattr(metric, "_direct", None)
-            if getattr(metric, "_reads_info", False):
-                self._informed.append(metric)
-            elif direct and hasattr(metric, "_tracker"):
-                self.trackers.append(metric._tracker)
-            elif getattr(metric, "_is_lean", False):
-                self._lean.append(direct or metric)
+            engine = observers.engine_of(metric)
+            if engine and engine.is_light:
+                (engines if engine.takes_numbers else self._light).append(engine)
             else:
                 self._others.append(metric)
-        self.needs_more = len(self.trackers) < len(self.metrics)
+        self.engines = tuple(engines)
+        self._readers = list(filter(None, map(observers.info_reader, self._others)))
+        self._needs_fields = any(map(observers.reads_fields, self._others))
+        self.needs_more = len(engines) < len(self.metrics)
         self.is_current = False
-        self._lost: Any = None  # A metric that another environment has fed since.
-        self._observation: Any = ()
+        self._lost: Engine | None = None  # One that another environment has fed since.
+        self._observation: Nest = ()
 
     def take_over(self, in_episode: bool) -> None:
         """A metric has one running episode a lane, so environments take turns only at resets."""
         if in_episode and self._lost is not None:
             raise ValueError(
-                f"observe: {self._lost.name} was fed by another environment in mid-episode. Give "
+                f"observe: {self._lost.owner} was fed by another environment in mid-episode. Give "
                 "each its own metrics, or observe the vector environment and not each one in it."
             )
-        for metric in self.metrics:
-            if hasattr(metric, "_tracker"):
-                if (earlier := _FEEDERS.get(id(metric))) is not None:
-                    earlier.is_current, earlier._lost = False, metric
-                _FEEDERS[id(metric)] = self
+        for engine in filter(None, map(observers.episodes_of, self.metrics)):
+            if (earlier := _FEEDERS.get(id(engine))) is not None:
+                earlier.is_current, earlier._lost = False, engine
+            _FEEDERS[id(engine)] = self
         self.is_current, self._lost = True, None
 
-    def look(self, observation: Any) -> None:
-        """Notes what the next action is chosen on. Environments may reuse their arrays."""
-        if self._others:
-            self._observation = _copied(observation)
+    def begin(self, observation: Nest, info: object, lanes: Flags) -> None:
+        """Takes what a reset of `lanes` has returned."""
+        self._look(observation)
+        for reader in self._readers:
+            reader.begin(info, lanes)
 
-    def show(self, step: Trajectory, action: Any, observation: Any, info: Any) -> None:
-        """Serves the metrics other than `trackers`. `observation` is the one after the step."""
-        for observe in self._lean:
-            observe(step)
-        if self._others:
-            full = step._replace(observation=self._observation, action=action)
-            self.look(observation)
-            for metric in self._others:
-                own = _copied(full)
-                metric(_for_graph(own) if hasattr(metric, "init_variables") else own)
-        for metric in self._informed:
-            metric.call(step, info)
+    def show(self, step: Trajectory, action: Nest, observation: Nest, info: object) -> None:
+        """Serves the metrics other than `engines`. `observation` is the one after the step."""
+        for engine in self._light:
+            engine.observe(step)
+        if self._needs_fields:
+            step = step._replace(observation=self._observation, action=action)
+            self._look(observation)
+        for metric in self._others:
+            own = _copied(step) if observers.reads_fields(metric) else step
+            if observers.info_reader(metric):
+                metric(own, info)
+            else:
+                metric(_for_graph(own) if tf_agents.is_in_graph(metric) else own)
+
+    def _look(self, observation: Nest) -> None:
+        """Notes what the next action is chosen on. Environments may reuse their arrays."""
+        if self._needs_fields:
+            self._observation = _copied(observation)

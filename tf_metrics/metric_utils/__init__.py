@@ -1,5 +1,6 @@
 """Groups of metrics, and evaluation. This replaces `tf_agents.eval.metric_utils`."""
 
+from tf_metrics import _stateful
 from tf_metrics.metric_utils._compute import compute, compute_summaries, eager_compute
 from tf_metrics.metric_utils._evaluate import evaluate
 from tf_metrics.metric_utils._group import MetricsGroup, log_metrics
@@ -12,3 +13,5 @@ __all__ = [
     "evaluate",
     "log_metrics",
 ]
+
+_stateful.publish(globals())

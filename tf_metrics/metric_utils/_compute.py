@@ -4,29 +4,27 @@ from __future__ import annotations
 
 import collections
 import math
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
 
-from tf_metrics import _extras, py_metric
-from tf_metrics._core import results
+from tf_metrics import _extras, _results, py_metric
+from tf_metrics._core import alerts, nest
 from tf_metrics._tf import axes, points
 from tf_metrics.metric_utils._group import log_metrics, results_of
 
 
 def start_evaluation(metrics: Iterable[Any], num_episodes: int) -> list[Any]:
     """Resets and lists the metrics, and warns of each whose window is too small."""
-    listed = results.members(metrics)
+    listed = _results.members(metrics)
     for metric in listed:
         metric.reset()
         size = getattr(metric, "buffer_size", math.inf)
         if size < num_episodes:
-            warnings.warn(
+            alerts.warn(
                 f"{metric.name}: its window holds only {size} of the {num_episodes} episodes "
-                f"evaluated. Give it buffer_size={num_episodes} to count them all.",
-                stacklevel=3,
+                f"evaluated. Give it buffer_size={num_episodes} to count them all."
             )
     return listed
 
@@ -65,7 +63,7 @@ def compute_summaries(
         log: Whether to call `log_metrics`.
         callback: Is called with the results and `global_step`.
     """
-    listed = results.members(metrics)
+    listed = _results.members(metrics)
     if tf_summaries and tf.compat.v1.get_default_session() is None:
         raise AttributeError(
             "compute_summaries: expected a default session to write summaries in. When running "
@@ -108,7 +106,7 @@ def eager_compute(
         step = axes.as_step("train_step", train_step)
         with summary_writer.as_default():
             for metric in observers:
-                on = [axes.Axis.in_scope(results.join(summary_prefix, metric.name), step)]
+                on = [axes.Axis.in_scope(nest.join(summary_prefix, metric.name), step)]
                 if hasattr(metric, "_write"):
                     metric._write(on)
                 else:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tf_metrics import _extras, py_metrics
-from tf_metrics._core import checks, results
+from tf_metrics import _extras, _results, py_metrics
+from tf_metrics._core import checks
 from tf_metrics.metric_utils._compute import start_evaluation
 from tf_metrics.metric_utils._group import results_of
 
@@ -47,7 +47,7 @@ def evaluate(
         raise TypeError(checks.expected("evaluate", "a function as the policy", policy))
     if metrics is None:
         metrics = [py_metrics.AverageReturnMetric(), py_metrics.AverageEpisodeLengthMetric()]
-    listed = results.members(metrics)
+    listed = _results.members(metrics)
     observed = gym_wrappers.observe(env, listed)
     _check_reportable(listed)
     for metric in listed:

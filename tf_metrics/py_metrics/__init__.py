@@ -1,20 +1,19 @@
 """Metrics computed in Python. They replace `tf_agents.metrics.py_metrics`, and add to it."""
 
-from tf_metrics.py_metrics._counters import (
-    CounterMetric,
-    EnvironmentSteps,
-    NumberOfEpisodes,
-    StepsPerSecond,
-)
+from tf_metrics import _stateful
+from tf_metrics.py_metrics._counts import CounterMetric, EnvironmentSteps, NumberOfEpisodes
 from tf_metrics.py_metrics._deque import NumpyDeque
-from tf_metrics.py_metrics._episodes import (
+from tf_metrics.py_metrics._episode import EpisodeMetric
+from tf_metrics.py_metrics._info import InfoMetric
+from tf_metrics.py_metrics._pace import StepsPerSecond
+from tf_metrics.py_metrics._standard import (
     AverageEpisodeLengthMetric,
     AverageReturnMetric,
     EpisodeLengthMetric,
     EpisodeReturnMetric,
+    TruncationRate,
 )
-from tf_metrics.py_metrics._outcomes import InfoMetric, TruncationRate
-from tf_metrics.py_metrics._streaming import StreamingMetric
+from tf_metrics.py_metrics._stream import StreamingMetric
 from tf_metrics.py_metrics._windowed import ScalarMetric
 
 __all__ = [
@@ -23,6 +22,7 @@ __all__ = [
     "CounterMetric",
     "EnvironmentSteps",
     "EpisodeLengthMetric",
+    "EpisodeMetric",
     "EpisodeReturnMetric",
     "InfoMetric",
     "NumberOfEpisodes",
@@ -32,3 +32,5 @@ __all__ = [
     "StreamingMetric",
     "TruncationRate",
 ]
+
+_stateful.publish(globals())

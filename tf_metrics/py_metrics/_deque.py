@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import SupportsFloat
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
+from tf_metrics._compat import checkpoints
 from tf_metrics._core import checks
-from tf_metrics._core.state import Stateful
-from tf_metrics._tf import checkpoint
+from tf_metrics._core.types import Array, Data
+from tf_metrics._stateful import Stateful
 from tf_metrics.history_buffer import HistoryBuffer
 
 FIELDS = ("_buffer", "_len", "_maxlen", "_start_index")
 
 
-class NumpyDeque(tf.Module, Stateful):
+class NumpyDeque(Stateful, tf.Module):
     """The latest `maxlen` numbers. As an attribute of a metric, it is checkpointed with it.
 
-    >>> deque = NumpyDeque(maxlen=2, dtype=np.float64)
+    >>> deque = NumpyDeque(maxlen=2, dtype=float)
     >>> deque.extend([1, 2, 4])
     >>> float(deque.mean())
     3.0
@@ -30,49 +32,77 @@ class NumpyDeque(tf.Module, Stateful):
     """
 
     _kind = "history"
+    _parts = "history", "_remainders", *FIELDS
 
-    def __init__(self, maxlen: float, dtype: Any = np.float64) -> None:
+    def __init__(self, maxlen: float, dtype: npt.DTypeLike = np.float64) -> None:
         super().__init__(name="deque")
         self._dtype = np.dtype(dtype)
-        self.history = HistoryBuffer(checks.capacity("NumpyDeque", "maxlen", maxlen))
-        checkpoint.attach(self, FIELDS)
+        self._max_length = checks.capacity("NumpyDeque", "maxlen", maxlen)
+        self._build()
 
-    def add(self, value: Any) -> None:
+    def add(self, value: SupportsFloat) -> None:
         """Adds a number."""
-        self.extend([checks.number("NumpyDeque", value)])
+        checks.number("NumpyDeque", value)
+        self.extend(checks.numeric("NumpyDeque", "a number", value).ravel())
 
-    def extend(self, values: Iterable[Any]) -> None:
+    def extend(self, values: Iterable[SupportsFloat]) -> None:
         """Adds each of `values`."""
-        block = values if isinstance(values, np.ndarray) else list(values)
-        self.history.extend(checks.numeric("NumpyDeque", "numbers", block).astype(self._dtype))
+        given = values if isinstance(values, np.ndarray) else list(values)
+        block = checks.numeric("NumpyDeque", "numbers", given).astype(self._dtype)
+        self.history.extend(block)
+        if self._remainders is not None:
+            self._remainders.extend([x - int(float(x)) for x in block.tolist()])
 
     def clear(self) -> None:
         """Removes all values."""
         self.history.clear()
+        if self._remainders is not None:
+            self._remainders.clear()
 
     @property
-    def last(self) -> Any:
+    def last(self) -> np.generic:
         """The last value added. Raises RuntimeError if there is none."""
         if not self.history:
             raise RuntimeError("NumpyDeque: `last` needs a value, and the deque is empty.")
-        return self._dtype.type(self.history.latest())
+        return self._latest(1)[0]
 
-    def mean(self, dtype: Any = None) -> Any:
+    def mean(self, dtype: npt.DTypeLike | None = None) -> np.generic:
         """Returns the mean, or NaN if empty. It is summed in float64, then cast to `dtype`."""
         if dtype is None:
             dtype = self._dtype if self._dtype.kind == "f" else np.float64
-        return np.dtype(dtype).type(self.history.avg())
+        return np.array(self.history.avg()).astype(dtype).flat[0]
 
     def __len__(self) -> int:
         return len(self.history)
 
-    def _dump(self) -> dict[str, Any]:
-        return self.history._dump()
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._latest(None), dtype)
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _latest(self, size: int | None) -> Array:
+        values = self.history._tail(size)
+        if self._remainders and self._remainders._lifetime()[0] == self.history._lifetime()[0]:
+            pairs = zip(values, self._remainders._tail(size), strict=True)
+            return np.array([int(value) + int(rest) for value, rest in pairs], self._dtype)
+        return values.astype(self._dtype)
+
+    def _build(self) -> None:
+        self.history = HistoryBuffer(self._max_length)
+        # A float64 rounds integers past 2**53. This holds what each has lost.
+        is_wide = self._dtype.kind in "iu" and self._dtype.itemsize == 8
+        self._remainders = HistoryBuffer(self._max_length) if is_wide else None
+        checkpoints.attach(self, FIELDS)
+
+    def _dump(self) -> Data:
+        exact = {"remainders": self._remainders._dump()} if self._remainders else {}
+        return {**self.history._dump(), **exact}
+
+    def _load(self, data: Data) -> None:
         self.history._load(data)
+        if self._remainders is not None:
+            zeros = {**data, "values": np.zeros(len(data["values"])), "iterations": None}
+            self._remainders._load(data.get("remainders", zeros))
 
-    def _load_tf_agents(self, arrays: dict[str, np.ndarray]) -> None:
+    def _load_tf_agents(self, arrays: dict[str, Array]) -> None:
         oldest_first = np.roll(arrays["_buffer"], -int(arrays["_start_index"]))
         self.clear()
         self.extend(oldest_first[: int(arrays["_len"])])

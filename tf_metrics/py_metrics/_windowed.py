@@ -2,66 +2,39 @@
 
 from __future__ import annotations
 
+import collections
 import math
-from array import array
 from collections.abc import Sequence
-from typing import Any
+from typing import ClassVar, SupportsFloat
 
 import numpy as np
 
-from tf_metrics._core import checks, layout, reducers
-from tf_metrics._core.state import Stateful
-from tf_metrics._tf import checkpoint
+from tf_metrics._compat import checkpoints
+from tf_metrics._core import checks, nest, statistics
+from tf_metrics._core.statistics import HISTOGRAM, Choice, Statistic
+from tf_metrics._core.types import Array, Data, Metric, Nest
+from tf_metrics._engine import labels
+from tf_metrics._engine.episodes import Windows
+from tf_metrics._engine.layout import SCALAR, Layout
+from tf_metrics._stateful import Stateful
 from tf_metrics.history_buffer import HistoryBuffer
 from tf_metrics.py_metric import PyMetric
 from tf_metrics.py_metrics._deque import FIELDS, NumpyDeque
 
-Statistic = str | Sequence[str]
 DEQUE_PATHS = tuple(f"_buffer/{field}" for field in FIELDS)
 
 
-def _pooled(statistic: str, histories: Sequence[HistoryBuffer]) -> float:
-    """Computes a statistic over the windows of `histories`, taken as one."""
-    reducer = reducers.find(statistic)
-    if reducer is None:
-        totals, counts = zip(*(history._lifetime() for history in histories), strict=True)
-        return sum(totals) / sum(counts) if any(counts) else math.nan
-    values = array("d")
-    for history in histories:
-        values += history._tail()
-    return reducer(values)
-
-
-class WindowedMetric(PyMetric, Stateful):
-    """The part of a metric that holds a window for each component and reduces it."""
+class WindowedMetric(Stateful, PyMetric):
+    """The part of a metric that reduces its windows: one for each label and component."""
 
     _kind = "window"
-    _statistic: Statistic = "mean"
-    _dtype: Any = np.float64
+    _parts: ClassVar[tuple[str, ...]] = "_buffer", "_statistics"
+    _checkpoint_paths: ClassVar[tuple[str, ...]] = DEQUE_PATHS
+    _statistic: Choice = "mean"
+    _dtype: type[np.floating] = np.float64
     _empty_result = math.nan
-
-    def _make_window(self, buffer_size: float) -> None:
-        self._buffer_size = checks.capacity(self.name, "buffer_size", buffer_size)
-        self._buffer = NumpyDeque(self._buffer_size)
-
-    def _widen(self, episodes: float) -> None:
-        """Makes the window large enough for this many episodes. A `reset` must follow."""
-        if episodes > self._buffer_size:
-            self._buffer_size = episodes
-            for history in self._components()[1]:
-                history._set_capacity(episodes)
-
-    def _set_statistic(self, statistic: Statistic) -> None:
-        names = list(statistic) if isinstance(statistic, list | tuple) else [statistic]
-        if not names or not all(name == "global_avg" or reducers.find(name) for name in names):
-            known = ", ".join([*reducers.BY_NAME, "global_avg"])
-            wanted = f'`statistic` to be one or a list of {known}, or a percentile such as "p95"'
-            raise ValueError(checks.expected(self.name, wanted, statistic))
-        self._statistic = statistic if isinstance(statistic, str) else tuple(statistic)
-
-    def _components(self) -> tuple[layout.Layout, list[HistoryBuffer]]:
-        """The layout of one value, and the window of each component."""
-        return layout.SCALAR, [self._buffer.history]
+    _buffer_size: float
+    _statistics: dict[str | None, Statistic]
 
     @property
     def buffer_size(self) -> float:
@@ -69,65 +42,116 @@ class WindowedMetric(PyMetric, Stateful):
         return self._buffer_size
 
     @property
-    def history(self) -> Any:
-        """The HistoryBuffer behind the result. A vector reward has a list, a dict reward a dict."""
-        shape, histories = self._components()
-        return shape.build(
-            np.fromiter(histories, object),
-            lambda part: part.tolist() if isinstance(part, np.ndarray) else part,
-        )
+    def history(self) -> Nest:
+        """The HistoryBuffer behind the result. A vector has a list, a dict or `by` a dict."""
+        shape, windows = self._windows()
+        found = {
+            key: shape.build_objects(windows[key]) for key in sorted(windows, key=labels.order)
+        }
+        return found.get(None, found)
 
     @property
     def is_empty(self) -> bool:
         """Whether the window holds nothing."""
-        return not self._buffer
+        return not any(each[0] for each in list(self._windows()[1].values()))
 
     def reset(self) -> None:
         """Forgets everything observed."""
         self._buffer.clear()
 
-    def result(self) -> Any:
-        """Returns the statistic of the window, or a dict by name if several were asked for."""
-        return self._reduce([self])
+    def result(self) -> Nest:
+        """Returns the statistic of the window. `by`, and several statistics, each add a dict."""
+        shape, windows = self._windows()
+        if None in windows:
+            return self._reduce(shape, [windows[None]])
+        return self._pool([self])
 
     @staticmethod
-    def aggregate(metrics: Sequence[Any]) -> Any:
-        """Returns the first metric's statistic over the values of all, pooled."""
+    def aggregate(metrics: Sequence[Metric]) -> Nest:
+        """Returns the first metric's statistic over the values of all, pooled label by label."""
         # A subclass with a `result` of its own has no statistic that we could pool.
-        if metrics and all(type(m).result is WindowedMetric.result for m in metrics):
-            filled = [metric for metric in metrics if not metric.is_empty]
-            return metrics[0]._reduce(filled or metrics[:1])
+        ours = [m for m in metrics if isinstance(m, WindowedMetric)]
+        if ours and sum(type(m).result is WindowedMetric.result for m in ours) == len(metrics):
+            return ours[0]._pool([m for m in ours if not m.is_empty] or ours[:1])
         return PyMetric.aggregate(metrics)
 
-    def _reduce(self, metrics: Sequence[WindowedMetric]) -> Any:
-        shapes, windows = zip(*(metric._components() for metric in metrics), strict=True)
-        if any(shape != shapes[0] for shape in shapes):
+    def _windows(self) -> tuple[Layout, Windows]:
+        """The layout of one value, and the window of each of its components."""
+        return SCALAR, {None: (self._buffer.history,)}
+
+    def _pool(self, metrics: Sequence[WindowedMetric]) -> Nest:
+        forms, by_label = set(), collections.defaultdict(list)
+        for metric in metrics:
+            shape, windows = metric._windows()
+            forms.add(f"{shape}{'' if None in windows else ' by label'}")
+            for label, each in dict(windows).items():
+                if label is None or each[0]:
+                    by_label[label].append(each)
+        if len(forms) > 1:
             raise ValueError(
-                f"{self.name}: expected rewards of one shape to aggregate, "
-                f"got {', '.join(sorted({str(shape) for shape in shapes}))}."
+                f"{self.name}: expected values of one shape to aggregate, "
+                f"got {' and '.join(sorted(forms))}."
             )
+        found = {
+            key: self._reduce(shape, by_label[key]) for key in sorted(by_label, key=labels.order)
+        }
+        return found.get(None, found)
 
-        def compute(name: str) -> Any:
-            values = [
-                _pooled(name, histories) if histories[0] else self._empty_result
-                for histories in zip(*windows, strict=True)
-            ]
-            if shapes[0] == layout.SCALAR:
-                return self._dtype(values[0])
-            return shapes[0].build(np.array(values, self._dtype))
+    def _reduce(self, shape: Layout, sources: Sequence[Sequence[HistoryBuffer]]) -> Nest:
+        found: dict[str | None, Nest] = {}
+        for name, statistic in self._statistics.items():
+            values = [self._of(statistic, windows) for windows in zip(*sources, strict=True)]
+            if statistic is HISTOGRAM:
+                found[name] = shape.build_objects(values)
+            elif shape == SCALAR:
+                found[name] = self._dtype(values[0])
+            else:
+                found[name] = shape.build(np.array(values, self._dtype))
+        return found.get(None, found)
 
-        if isinstance(self._statistic, str):
-            return compute(self._statistic)
-        return {name: compute(name) for name in self._statistic}
+    def _of(self, statistic: Statistic, windows: Sequence[HistoryBuffer]) -> Nest:
+        """One statistic of `windows`, taken as one."""
+        if len(windows) == 1 and not statistic.is_lifetime:
+            if len(values := windows[0]._tail(None)):
+                return statistic.of(values)
+        elif (part := statistic.merge(window._part(statistic) for window in windows))[1]:
+            return statistic.finish(part)
+        return np.empty(0) if statistic is HISTOGRAM else self._empty_result
 
-    def _dump(self) -> dict[str, Any]:
-        return {"windows": [history._dump() for history in self._components()[1]]}
+    def _is_histogram(self, path: nest.Path) -> bool:
+        depth = None not in self._windows()[1]
+        name = None if None in self._statistics or len(path) <= depth else path[depth]
+        return self._statistics.get(name) is HISTOGRAM
 
-    def _load(self, data: dict[str, Any]) -> None:
-        for history, saved in zip(self._components()[1], data["windows"], strict=True):
-            history._load(saved)
+    def _configure(self, name: str, buffer_size: float, statistic: Choice) -> None:
+        size = checks.capacity(name, "buffer_size", buffer_size)
+        kept = tuple(statistic) if isinstance(statistic, list) else statistic
+        self.__dict__.update(_buffer_size=size, _statistic=kept)  # Past `tf.Module`'s tracking.
 
-    def _load_tf_agents(self, arrays: dict[str, np.ndarray]) -> None:
+    def _widen(self, episodes: float) -> None:
+        """Makes the window large enough for this many episodes."""
+        if episodes > self._buffer_size:
+            self._buffer_size = episodes
+            for each in [(self._buffer.history,), *self._windows()[1].values()]:
+                for window in each:
+                    window._resize(episodes)
+
+    def _build(self) -> None:
+        self.__dict__["_statistics"] = statistics.choose(self._owner, self._statistic)
+        self._buffer = NumpyDeque(self._buffer_size)
+        checkpoints.attach(self, self._checkpoint_paths)
+
+    def _dump(self) -> Data:
+        return {"windows": [self._buffer.history._dump()], **checkpoints.dump_extras(self)}
+
+    def _load(self, data: Data) -> None:
+        (window,) = data["windows"]
+        self._buffer.history._load(window)
+
+    def _resume(self, data: Data) -> None:
+        checkpoints.load_extras(self, data)
+
+    def _load_tf_agents(self, arrays: dict[str, Array]) -> None:
         self._buffer._load_tf_agents({name: arrays[f"_buffer/{name}"] for name in FIELDS})
 
 
@@ -143,8 +167,9 @@ class ScalarMetric(WindowedMetric):
     Args:
         name: Any non-empty text.
         buffer_size: How many numbers the window holds, or `np.inf`.
-        statistic: "mean", "median", "global_avg", "min", "max", "std", "iqm", "latest", a
-            percentile such as "p95", or a list of them for a dict result.
+        statistic: "mean", "median", "min", "max", "std", "iqm", "sum", "latest", "global_avg",
+            "histogram", a percentile such as "p95", or a function of the window's values. A list
+            or a dict of these gives a dict result.
         prefix: What tags start with.
     """
 
@@ -153,14 +178,13 @@ class ScalarMetric(WindowedMetric):
         name: str = "Scalar",
         buffer_size: float = 10,
         *,
-        statistic: Statistic = "mean",
+        statistic: Choice = "mean",
         prefix: str = "Metrics",
     ) -> None:
         super().__init__(name, prefix)
-        self._set_statistic(statistic)
-        self._make_window(buffer_size)
-        checkpoint.attach(self, DEQUE_PATHS)
+        self._configure(name, buffer_size, statistic)
+        self._build()
 
-    def call(self, value: Any) -> None:
+    def call(self, value: SupportsFloat) -> None:
         """Adds a number to the window."""
-        self._buffer.history.update(checks.number(self._owner, value))
+        self._buffer.history.update(checks.number(self._name, value))

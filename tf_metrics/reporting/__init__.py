@@ -1,5 +1,6 @@
 """One report from many workers, in this process or on Ray. Imports neither TensorFlow nor Ray."""
 
+from tf_metrics import _stateful
 from tf_metrics.reporting._collect import CollectMetrics
 from tf_metrics.reporting._collector import EpisodeCollector
 from tf_metrics.reporting._gates import OncePerTimeInterval, OncePerTimestepsElapsed
@@ -16,3 +17,5 @@ __all__ = [
     "StandardMetricsReporting",
     "summarize_episodes",
 ]
+
+_stateful.publish(globals())

@@ -7,8 +7,9 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tf_metrics._compat.trackable import Checkpointable
 from tf_metrics._core import checks
-from tf_metrics._trackable import Checkpointable
+from tf_metrics._core.types import Data
 from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.reporting import _logged, _record
 from tf_metrics.reporting._inbox import Inbox
@@ -44,6 +45,7 @@ class CollectMetrics(Checkpointable):
     """
 
     _kind = "collect_metrics"
+    _parts = "_inbox", "_workers"
 
     def __init__(
         self,
@@ -125,6 +127,14 @@ class CollectMetrics(Checkpointable):
             "timesteps_this_iter": this_iter,
             "agent_timesteps_total": _logged.count(self.logger, _logged.AGENT_SAMPLED),
         }
+
+    def _pickled_data(self) -> Data:
+        with self._lock:
+            return {"workers": self._workers.given(), "inbox": self._inbox.dump()}
+
+    def _revive(self, data: Data) -> None:
+        self._workers, self._inbox = Workers(*data["workers"]), Inbox(self.logger)
+        self._inbox.load(data["inbox"])
 
     def _dump(self) -> dict[str, Any]:
         with self._lock:

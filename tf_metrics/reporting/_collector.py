@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import collections
 import sys
-import warnings
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
-from tf_metrics._core import checks, layout, results
-from tf_metrics._core.tracker import EpisodeTracker
-from tf_metrics._trackable import Checkpointable
+from tf_metrics import _results
+from tf_metrics._compat.trackable import Checkpointable
+from tf_metrics._core import alerts, checks, nest
+from tf_metrics._core.types import Data, Nest, Step, StepFunction
+from tf_metrics._engine import backend, observers, values
+from tf_metrics._engine.episodes import Engine, Fold
+from tf_metrics._engine.layout import Layout
+from tf_metrics._engine.rules import Over
+from tf_metrics.history_buffer import HistoryBuffer
 from tf_metrics.reporting._record import EpisodeRecord
 
 
@@ -19,10 +23,10 @@ class EpisodeCollector(Checkpointable):
     """An observer for any driver, whose `get_metrics()` hands over the episodes that have ended.
 
     >>> from tf_metrics import trajectory
-    >>> collector = EpisodeCollector()
-    >>> collector(trajectory.single_step((), (), (), 2.0, 0.0))
-    >>> [episode.episode_reward for episode in collector.get_metrics()], collector.get_metrics()
-    ([2.0], [])
+    >>> collector = EpisodeCollector(custom_metrics={"effort": lambda step: abs(step.action)})
+    >>> collector(trajectory.single_step((), -3.0, (), 2.0, 0.0))
+    >>> [(each.episode_reward, each.custom_metrics) for each in collector.get_metrics()]
+    [(2.0, {'effort': 3.0})]
 
     With a vector or dict reward, an episode's reward is the sum of the components, and each is also
     the custom metric `reward/<component>`. Threads may share a collector.
@@ -30,101 +34,124 @@ class EpisodeCollector(Checkpointable):
     Args:
         max_backlog: How many episodes to hold, or `np.inf`. Past it the oldest are dropped, with a
             warning.
+        custom_metrics: By name, a value function as for `EpisodeMetric`, which is summed over each
+            episode, or the pair of one and its `over`.
     """
 
     _kind = "episode_collector"
-    _is_lean = True
+    _parts = "_engine", "_backlog"
+    _custom: Mapping[str, tuple[StepFunction, Over]] = {}
+    # The episodes handed over or dropped, those dropped alone, and whether it has warned.
+    _cursor = 0, 0, False
 
-    def __init__(self, max_backlog: float = 100_000) -> None:
+    def __init__(
+        self,
+        max_backlog: float = 100_000,
+        *,
+        custom_metrics: Mapping[str, StepFunction | tuple[StepFunction, Over]] | None = None,
+    ) -> None:
         super().__init__()
         limit = checks.capacity(self._owner, "max_backlog", max_backlog)
         self._limit = int(min(limit, sys.maxsize))
-        self._tracker = EpisodeTracker(self._owner, self._keep)
-        self.reset()
+        if not isinstance(custom_metrics, Mapping | None):
+            raise TypeError(
+                checks.expected(self._owner, "a dict as `custom_metrics`", custom_metrics)
+            )
+        self._custom = {
+            str(name): each if isinstance(each, tuple) and len(each) == 2 else (each, "sum")
+            for name, each in (custom_metrics or {}).items()
+        }
+        self._build()
+
+    __call__ = backend.call
+    call = backend.feed
 
     @property
     def num_dropped(self) -> int:
         """How many episodes a full backlog has cost so far."""
-        with self._lock:
-            self._tracker.flush()
-            return self._dropped
+        handed, dropped, _ = self._cursor
+        return dropped + max(self._backlog._lifetime()[0] - handed - self._limit, 0)
 
-    def __call__(self, trajectory: Any) -> Any:
-        """Observes one step of every lane. In traced code, returns an op that does so."""
-        return self._bridged(self._observe, trajectory)
-
-    def call_rollout(self, trajectory: Any, time_major: bool = False) -> Any:
+    def call_rollout(self, trajectory: Step, time_major: bool = False) -> Nest:
         """Observes steps shaped `[batch, time]`, or `[time, batch]` if `time_major`."""
-        return self._bridged(self._observe_rollout, trajectory, bool(time_major))
+        return observers.call_rollout(self._owner, self, trajectory, time_major)
 
     def get_metrics(self) -> list[EpisodeRecord]:
         """Returns the episodes that have ended since the last call, oldest first."""
         with self._lock:
-            self._tracker.flush()
-            records = [self._record(*episode) for episode in self._backlog]
-            self._backlog.clear()
-            self._warned = False
+            handed, dropped, _ = self._cursor
+            for window in self._engine.windows[None]:
+                window._forget(handed)
+            *_, ((_, taken),), (layouts, _) = self._engine.snapshot()
+            columns, count = [each[0].tolist() for each in taken], taken[0][2]
+            records = self._records(layouts, columns) if layouts else []
+            # Only this assignment hands them over, so an interrupt before it loses none.
+            self._cursor = count, dropped + count - handed - len(records), False
         return records
 
     def reset(self) -> None:
         """Forgets the backlog and the running episodes. The batch size may then change."""
         with self._lock:
-            self._tracker.reset()
-            # Each episode is its length, then its sums.
-            self._backlog: collections.deque[Any] = collections.deque(maxlen=self._limit)
-            self._dropped, self._warned = 0, False
+            self._engine.reset()
+            self._cursor = 0, 0, False
 
-    @staticmethod
-    def _bridged(function: Any, trajectory: Any, *more: Any) -> Any:
-        tf = sys.modules.get("tensorflow")
-        if tf is None or (type(trajectory.step_type) is np.ndarray and not tf.inside_function()):
-            return function(trajectory, *more)
-        from tf_metrics._tf import bridge
+    def _forward(self, *args: Nest, **named: Nest) -> Nest:
+        return observers.forward(self._owner, self, args, named)
 
-        return bridge.call(function, bridge.step_fields(trajectory), *more)
+    def _keep(self) -> None:
+        """Runs after each step, to warn once when the backlog is full."""
+        handed, _, warned = self._cursor
+        if not warned and self._backlog._lifetime()[0] - handed > self._limit:
+            with self._lock:
+                self._cursor = *self._cursor[:2], True
+            alerts.warn(
+                f"{self._owner}: more than {self._limit} episodes are waiting, so the oldest "
+                "are dropped. Call get_metrics() more often, or raise max_backlog."
+            )
 
-    def _observe(self, trajectory: Any) -> None:
+    def _records(
+        self, layouts: tuple[Layout, ...], columns: list[list[float]]
+    ) -> list[EpisodeRecord]:
+        names = [
+            name + suffix
+            for name, shape in zip(["reward", *self._custom], layouts[1:], strict=True)
+            for path, leaf in nest.walk(shape.build(np.zeros(shape.width)))
+            for suffix in _results.suffixes(path, np.shape(leaf))
+        ]
+        width = layouts[1].width
+        start = names[0] == "reward"  # A scalar reward is no custom metric.
+        return [
+            EpisodeRecord(
+                int(length),
+                row[0] if start else sum(row[:width]),
+                custom_metrics=dict(zip(names[start:], row[start:], strict=True)),
+            )
+            for length, *row in zip(*columns, strict=True)
+        ]
+
+    def _build(self) -> None:
+        custom = [
+            Fold(*each).check(f"{self._owner} {name!r}") for name, each in self._custom.items()
+        ]
+        folds = Fold(values.one, "sum"), Fold(values.reward, "sum"), *custom
+        self._backlog = HistoryBuffer(self._limit)
+        self._engine = Engine(self._owner, folds, self._backlog, after=self._keep)
+
+    def _dump(self) -> Data:
         with self._lock:
-            self._tracker.observe(trajectory)
+            handed, dropped, _ = self._cursor
+            for window in self._engine.windows[None]:
+                window._forget(handed)
+            names = list(self._custom)
+            return {**self._engine.dump(), "names": names, "handed": handed, "dropped": dropped}
 
-    def _observe_rollout(self, trajectory: Any, time_major: bool) -> None:
+    def _load(self, data: Data) -> None:
+        if data["names"] != list(self._custom):
+            raise ValueError(f"it was saved with the custom metrics {data['names']}")
         with self._lock:
-            self._tracker.observe_rollout(trajectory, time_major)
+            self._engine.load(data)
+            self._cursor = int(data["handed"]), int(data["dropped"]), False
 
-    def _keep(self, lengths: Any, sums: Any) -> None:
-        if not len(lengths):
-            return
-        excess = len(self._backlog) + len(lengths) - self._limit
-        columns = np.asarray(lengths).tolist(), *np.asarray(sums).tolist()
-        self._backlog.extend(zip(*columns, strict=True))
-        if excess > 0:
-            self._dropped += excess
-            if not self._warned:
-                self._warned = True
-                warnings.warn(
-                    f"{self._owner}: more than {self._limit} episodes are waiting, so the oldest "
-                    "are dropped. Call get_metrics() more often, or raise max_backlog.",
-                    stacklevel=2,
-                )
-
-    def _record(self, length: int, *sums: float) -> EpisodeRecord:
-        shape = self._tracker.layout
-        if shape is None or shape == layout.SCALAR:
-            return EpisodeRecord(length, sums[0])
-        parts = results.leaves(self._owner, shape.build(np.array(sums)))
-        return EpisodeRecord(length, sum(sums), custom_metrics={f"reward{k}": x for k, x in parts})
-
-    def _dump(self) -> dict[str, Any]:
-        with self._lock:
-            running = self._tracker.dump()
-            backlog = [list(episode) for episode in self._backlog]
-            return {"episodes": running, "backlog": backlog, "dropped": self._dropped}
-
-    def _load(self, data: dict[str, Any]) -> None:
-        with self._lock:
-            self.reset()
-            self._tracker.load(data["episodes"])
-            self._dropped = int(data["dropped"])
-            if data["backlog"]:
-                lengths, *sums = zip(*data["backlog"], strict=True)
-                self._keep(lengths, sums)
+    def _resume(self, data: Data) -> None:
+        self._engine.allow_new_batch_size()
+        self._keep()

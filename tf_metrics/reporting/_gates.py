@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from tf_metrics._compat.trackable import Checkpointable
 from tf_metrics._core import checks
-from tf_metrics._trackable import Checkpointable
 from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.reporting import _logged
 

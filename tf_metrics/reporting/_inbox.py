@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tf_metrics._core import paths
-from tf_metrics._core.paths import Path
+from tf_metrics._core import nest
+from tf_metrics._core.nest import Path
 from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.reporting import _logged
 from tf_metrics.reporting._workers import LOG
@@ -25,7 +25,7 @@ class Inbox:
         self._kept: dict[tuple[Any, Path], StatsBase] = {}
 
     def add(self, worker: Any, shipped: Mapping[Any, Any]) -> None:
-        for path, stats in paths.walk(shipped):
+        for path, stats in nest.by_key(shipped):
             is_counter = path in _logged.COUNTERS or isinstance(stats, LifetimeSumStats)
             if is_counter or not isinstance(stats, StatsBase):
                 self._merge(path, stats)
@@ -47,7 +47,7 @@ class Inbox:
 
     def load(self, data: list[Any]) -> None:
         """What was kept stands apart from later answers, since workers have no lasting names."""
-        self._kept = {(object(), path): self._logger._revive(*saved) for path, *saved in data}
+        self._kept = {(object(), path): self._logger._stats_from(*saved) for path, *saved in data}
 
     def _merge(self, path: Path, stats: Any) -> None:
         """A key that does not fit costs no other key."""
@@ -62,4 +62,4 @@ class Inbox:
                 else:
                     logger.aggregate([{path: stats}])
         except (TypeError, ValueError) as error:
-            LOG.error("A worker's %s is left out of the report. %s", paths.show(path), error)
+            LOG.error("A worker's %s is left out of the report. %s", nest.show(path), error)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tf_metrics._core import checks, paths
-from tf_metrics._core.paths import Path
+from tf_metrics._core import checks, nest
+from tf_metrics._core.nest import Path
 from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.stats import EmaStats, LifetimeSumStats, StatsBase
 
@@ -29,7 +29,7 @@ def check_counter(path: Path, stats: Any) -> None:
     """Any other statistic would stall the step gate, or put every report on one step."""
     if path in COUNTERS and isinstance(stats, StatsBase) and stats._kind != "lifetime_sum":
         raise ValueError(
-            f"The counter {paths.show(path)} is logged as {stats._kind!r}. "
+            f"The counter {nest.show(path)} is logged as {stats._kind!r}. "
             'Log it with reduce="lifetime_sum".'
         )
 
@@ -67,7 +67,7 @@ def sections(logger: MetricsLogger) -> dict[str, dict[Any, Any]]:
                 ((*parents, f"{name}{suffix}" if suffix else name), value)
                 for suffix, value in values.items()
             ]
-    return {section: paths.nest(leaves) for section, leaves in found.items()}
+    return {section: nest.build(leaves) for section, leaves in found.items()}
 
 
 def _plain(stats: Any) -> dict[str, Any]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tf_metrics._core import checks, state
+from tf_metrics._core import alerts, checks, state
 
 
 class _Fields(NamedTuple):
@@ -84,7 +83,7 @@ def dump(episodes: Iterable[Any]) -> list[tuple[Any, ...]]:
         try:
             state.pack(record.media)
         except TypeError as error:
-            warnings.warn(f"An episode is saved without its media. {error}", stacklevel=2)
+            alerts.warn(f"An episode is saved without its media. {error}")
             record = record._replace(media={})
         saved.append(tuple(record))
     return saved

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tf_metrics._compat.trackable import Checkpointable
 from tf_metrics._core import checks
-from tf_metrics._trackable import Checkpointable
+from tf_metrics._core.types import Data
 from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.reporting import _logged
 from tf_metrics.reporting._collect import CollectMetrics
@@ -28,6 +29,7 @@ _PATIENCE = 1000
 class StandardMetricsReporting(Checkpointable):
     """An iterator of reports, which draws on `train_op` until the next one is due.
 
+    >>> from tf_metrics import MetricsLogger
     >>> logger = MetricsLogger(root=True)
     >>> def train():
     ...     for _ in range(6):
@@ -103,6 +105,13 @@ class StandardMetricsReporting(Checkpointable):
             self._steps_uncounted += 1
             if self._steps_uncounted == _PATIENCE:
                 LOG.warning("Reports wait for the counter %r, and nothing logs it.", self._key)
+
+    def _pickled_data(self) -> Data:
+        """Its parts are public classes, and are pickled as themselves."""
+        return {}
+
+    def _revive(self, data: Data) -> None:
+        pass
 
     def _dump(self) -> dict[str, Any]:
         return {"collect": self._collect._dump(), "gate": self._step_gate._dump()}

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_metrics._core import checks, reducers
-from tf_metrics._core.window import doubles
+from tf_metrics._core import checks, statistics
 
 _OWNER = "summarize_episodes"
 
@@ -119,15 +118,16 @@ def _numbers(name: Any, values: list[Any]) -> np.ndarray:
     return checks.numeric(_OWNER, f"numbers for {name!r}", values)
 
 
-def _spread(name: Any, values: Any) -> dict[str, float]:
-    packed = doubles(_numbers(name, values))
-    return {key: reducers.BY_NAME[key](packed) for key in ("mean", "min", "max")}
+def _spread(
+    name: Any, values: Any, keys: Sequence[str] = ("mean", "min", "max")
+) -> dict[str, float]:
+    packed = _numbers(name, values).astype(np.float64).ravel()
+    return {key: statistics.TABLE[key].of(packed) if packed.size else math.nan for key in keys}
 
 
 def _means(dicts: Iterable[Mapping[Any, Any]]) -> dict[Any, float]:
     return {
-        name: reducers.mean(doubles(_numbers(name, values)))
-        for name, values in _by_name(dicts).items()
+        name: _spread(name, values, ["mean"])["mean"] for name, values in _by_name(dicts).items()
     }
 
 

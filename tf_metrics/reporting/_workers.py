@@ -101,6 +101,10 @@ class Workers:
         self._dead: set[Any] = set()
         self._members()
 
+    def given(self) -> tuple[Any, list[Any] | None]:
+        """The arguments that make another like this."""
+        return self._workers, self._selected
+
     def count_healthy(self) -> int:
         remote = {_key(worker) for worker in self._remote()}
         self._dead &= remote | self._members().keys()

@@ -1,5 +1,6 @@
 """Statistics that merge exactly, with the names of RLlib's. Imports no TensorFlow."""
 
+from tf_metrics import _stateful
 from tf_metrics.stats._base import StatsBase
 from tf_metrics.stats._ema import EmaStats
 from tf_metrics.stats._items import ItemSeriesStats, ItemStats
@@ -19,3 +20,5 @@ __all__ = [
     "StatsBase",
     "SumStats",
 ]
+
+_stateful.publish(globals())

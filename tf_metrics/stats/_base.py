@@ -7,8 +7,10 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, TypeVar
 
-from tf_metrics._core import checks, state
+from tf_metrics._core import checks
 from tf_metrics._core.stopwatch import Stopwatch
+from tf_metrics._core.types import Data
+from tf_metrics._stateful import Stateful
 
 S = TypeVar("S", bound="StatsBase")
 
@@ -25,7 +27,7 @@ def _on_floats(operation: Callable[[float, float], Any]) -> Any:
     return method
 
 
-class StatsBase(state.Stateful, abc.ABC):
+class StatsBase(Stateful, abc.ABC):
     """A statistic of pushed values, which others of its class can be merged into.
 
     `with stats:` pushes the seconds that the block takes. A Stats compares, adds and formats as its
@@ -40,6 +42,7 @@ class StatsBase(state.Stateful, abc.ABC):
     stats_cls_identifier: ClassVar[str]
     #: Whether `throughputs` can be read.
     has_throughputs = False
+    _parts = ("_stopwatch",)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -195,6 +198,13 @@ class StatsBase(state.Stateful, abc.ABC):
     def _count_work(self, units: float, seconds: float) -> None:
         before = self._work or (0.0, 0.0)
         self._work = before[0] + units, before[1] + seconds
+
+    def _pickled_data(self) -> Data:
+        """Its attributes are plain values and public classes, and may hold any item."""
+        return {}
+
+    def _revive(self, data: Data) -> None:
+        self._stopwatch = Stopwatch()
 
     def _dump(self) -> dict[str, Any]:
         return {"settings": self._settings(), "work": self._work, "latest": self._latest}

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
-from tf_metrics._core import checks, reducers
+from tf_metrics._core import checks
 from tf_metrics._core.checks import PLAIN_NUMBERS
-from tf_metrics.stats._numbers import NOTHING, NumberStats, Part
+from tf_metrics._core.statistics import NOTHING, TABLE, Part
+from tf_metrics.stats._numbers import NumberStats
 
 
 class EmaStats(NumberStats):
@@ -24,6 +24,7 @@ class EmaStats(NumberStats):
     """
 
     stats_cls_identifier = "ema"
+    _statistic = TABLE["mean"]
 
     def __init__(
         self, ema_coeff: float = 0.01, is_root: bool = False, is_leaf: bool = True
@@ -55,12 +56,6 @@ class EmaStats(NumberStats):
     def _continue_in(self, other: Any) -> None:
         if (held := self._held())[1]:
             other._merged = held  # An average already holds its own past.
-
-    def _compress(self, terms: Sequence[float]) -> Sequence[float]:
-        return reducers.exact_terms(terms)
-
-    def _finish(self, terms: Sequence[float], count: int) -> float:
-        return reducers.exact_sum(terms) / count
 
     def _settings(self) -> dict[str, Any]:
         return {**super()._settings(), "ema_coeff": self._coeff}

@@ -10,12 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf_metrics._core import checks
+from tf_metrics._core.statistics import NOTHING, Part, Statistic
 from tf_metrics.stats._base import StatsBase
-
-# A part is `(terms, count, size)`: numbers that stand for `count` values, of the `size` that were
-# pushed with NaNs. For a sum the terms add up to it exactly, and for a minimum there is just one.
-Part = tuple[Sequence[float], int, int]
-NOTHING: Part = ((), 0, 0)
 
 
 def part_of(values: Sequence[float]) -> Part:
@@ -28,6 +24,8 @@ def part_of(values: Sequence[float]) -> Part:
 class NumberStats(StatsBase):
     """A statistic of numbers. NaN is skipped, and the statistic of nothing is NaN."""
 
+    _statistic: Statistic
+
     def __init__(self, is_root: bool, is_leaf: bool, horizon: int | None) -> None:
         """`horizon` is how many of the latest pushes can still affect the result."""
         super().__init__(is_root, is_leaf)
@@ -38,14 +36,6 @@ class NumberStats(StatsBase):
     @abc.abstractmethod
     def _own(self) -> Part:
         """A part for the values pushed here and not yet moved to `_merged`."""
-
-    @abc.abstractmethod
-    def _compress(self, terms: Sequence[float]) -> Sequence[float]:
-        """As few terms as give the same statistic."""
-
-    @abc.abstractmethod
-    def _finish(self, terms: Sequence[float], count: int) -> Any:
-        """The statistic of at least one value."""
 
     def _accept(self, value: Any) -> Any:
         torch = sys.modules.get("torch")
@@ -76,14 +66,13 @@ class NumberStats(StatsBase):
         return self._combine([self._merged, own]) if self._merged[2] else own
 
     def _combine(self, parts: list[Part]) -> Part:
-        terms = self._compress([term for part in parts for term in part[0]])
-        return terms, sum(part[1] for part in parts), sum(part[2] for part in parts)
+        return self._statistic.merge(parts)
 
     def _absorb(self, part: Part) -> None:
         self._merged = self._combine([self._merged, part])
 
     def _present(self, part: Part, compile: bool) -> Any:
-        value = self._finish(part[0], part[1]) if part[1] else math.nan
+        value = self._statistic.finish(part)
         return value if compile else [value]
 
     def _after_reduce(self) -> None:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 import sys
-from array import array
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tf_metrics._core import checks, reducers
+from tf_metrics._core import checks, statistics
 from tf_metrics._core.checks import PLAIN_NUMBERS
-from tf_metrics._core.window import Window
-from tf_metrics.stats._numbers import NumberStats, Part, part_of
+from tf_metrics._core.statistics import TABLE, Part, Statistic
+from tf_metrics.history_buffer import HistoryBuffer
+from tf_metrics.stats._numbers import NumberStats, part_of
 
 # Without a window, values are folded into a few terms this many at a time.
 _BLOCK = 256
@@ -55,7 +55,7 @@ class SeriesStats(NumberStats):
         size = leaf_window(type(self).__name__, window, is_leaf)
         super().__init__(is_root, is_leaf, size)
         self._window = window
-        self._recent = Window(size or math.inf)
+        self._recent = HistoryBuffer(size or math.inf)
         self._binds = size is not None
         self._folds = size is None and self._device_fold is not None
         self._room = _BLOCK if self._folds else -1  # Pushes until the next fold.
@@ -81,19 +81,17 @@ class SeriesStats(NumberStats):
     def _np_reduce_fn(self, values: np.ndarray) -> Any:
         raise NotImplementedError(f"{self._owner} defines no _np_reduce_fn(values).")
 
+    @property
+    def _statistic(self) -> Statistic:  # type: ignore[override]
+        return Statistic(self._np_reduce_fn)
+
     def _own(self) -> Part:
-        return part_of(self._recent._tail())
-
-    def _compress(self, terms: Sequence[float]) -> Sequence[float]:
-        return terms
-
-    def _finish(self, terms: Sequence[float], count: int) -> Any:
-        return self._np_reduce_fn(np.array(terms))
+        return part_of(self._recent._tail(None).tolist())
 
     def _continue_in(self, other: Any) -> None:
         if self._binds:
             self._read_waiting()
-            other._recent._append(self._recent._tail().tolist())
+            other._recent._append(self._recent._tail(None))
         else:
             super()._continue_in(other)
 
@@ -136,56 +134,36 @@ class SeriesStats(NumberStats):
         self._recent._load(data["recent"])
 
 
-class Summed(SeriesStats):
-    """A series whose terms add up to the sum of its values, without rounding."""
-
-    _device_fold = 0.0, "sum"
-
-    def _compress(self, terms: Sequence[float]) -> Sequence[float]:
-        return reducers.exact_terms(terms)
-
-
-class MeanStats(Summed):
+class MeanStats(SeriesStats):
     """The mean. Merged, every value weighs the same, whichever worker pushed it."""
 
     stats_cls_identifier = "mean"
+    _statistic = TABLE["mean"]
+    _device_fold = 0.0, "sum"
 
     def peek(self, compile: bool = True, latest_merged_only: bool = False) -> Any:
         if compile and not (latest_merged_only or self._folds or self._waiting or self._merged[2]):
             # A search for NaN costs as much as the sum, so it waits until the sum shows one.
-            values = self._recent._tail()
-            if values and not math.isnan(mean := self._finish(values, len(values))):
-                return mean
+            values = self._recent._tail(None).tolist()
+            if values and not math.isnan(total := statistics.exact_sum(values)):
+                return total / len(values)
         return super().peek(compile, latest_merged_only)
-
-    def _finish(self, terms: Sequence[float], count: int) -> float:
-        return reducers.exact_sum(terms) / count
 
 
 class MinStats(SeriesStats):
     """The least value."""
 
     stats_cls_identifier = "min"
+    _statistic = TABLE["min"]
     _device_fold = math.inf, "min"
-
-    def _compress(self, terms: Sequence[float]) -> Sequence[float]:
-        return [min(terms)] if terms else []
-
-    def _finish(self, terms: Sequence[float], count: int) -> float:
-        return min(terms)
 
 
 class MaxStats(SeriesStats):
     """The greatest value."""
 
     stats_cls_identifier = "max"
+    _statistic = TABLE["max"]
     _device_fold = -math.inf, "max"
-
-    def _compress(self, terms: Sequence[float]) -> Sequence[float]:
-        return [max(terms)] if terms else []
-
-    def _finish(self, terms: Sequence[float], count: int) -> float:
-        return max(terms)
 
 
 class PercentilesStats(SeriesStats):
@@ -216,7 +194,7 @@ class PercentilesStats(SeriesStats):
     def _present(self, part: Part, compile: bool) -> Any:
         if not compile:
             return sorted(part[0])
-        found = reducers.quantiles(array("d", part[0]), [p / 100 for p in self._percentiles])
+        found = statistics.quantiles(np.array(part[0], float), [p / 100 for p in self._percentiles])
         return dict(zip(self._percentiles, found, strict=True))
 
     def _check_merge(self, incoming: list[Any]) -> None:

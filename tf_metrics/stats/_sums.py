@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
 from typing import Any
 
-from tf_metrics._core import reducers
-from tf_metrics.stats._numbers import Part
-from tf_metrics.stats._series import Summed
+from tf_metrics._core import statistics
+from tf_metrics._core.statistics import TABLE, Part
+from tf_metrics.stats._series import SeriesStats
 
 
-class SumStats(Summed):
+class SumStats(SeriesStats):
     """The sum since the last `reduce`.
 
     It takes the arguments of `SeriesStats`, and `with_throughput` to offer `throughputs`.
     """
 
     stats_cls_identifier = "sum"
+    _statistic = TABLE["sum"]
+    _device_fold = 0.0, "sum"
 
     def __init__(
         self,
@@ -49,16 +50,13 @@ class SumStats(Summed):
         seconds = time.perf_counter() - mark[0]
         return (self.peek() + self._evicted() - mark[1]) / seconds if seconds > 0 else math.nan
 
-    def _finish(self, terms: Sequence[float], count: int) -> float:
-        return reducers.exact_sum(terms)
-
     def _mark(self) -> tuple[float, float]:
-        return time.perf_counter(), reducers.exact_sum(self._held()[0]) + self._evicted()
+        return time.perf_counter(), statistics.exact_sum(self._held()[0]) + self._evicted()
 
     def _evicted(self) -> float:
         """The sum of what windows have dropped since the last reduce."""
-        total, count = self._recent._lifetime() if self._binds else (0.0, 0)
-        own = total - sum(self._recent._tail()) if count > len(self._recent) else 0.0
+        count, total = self._recent._lifetime() if self._binds else (0, 0.0)
+        own = total - sum(self._recent._tail(None).tolist()) if count > len(self._recent) else 0.0
         return own + self._evicted_elsewhere
 
     def _count_like(self, other: Any) -> None:
@@ -106,7 +104,7 @@ class LifetimeSumStats(SumStats):
         return 1
 
     def _present(self, part: Part, compile: bool) -> Any:
-        total = reducers.exact_sum(part[0])
+        total = statistics.exact_sum(part[0])
         return total if compile else [total]
 
     def _check_shipped(self) -> None:

@@ -1,5 +1,6 @@
 """Metrics computed by TensorFlow ops. They replace `tf_agents.metrics.tf_metrics`."""
 
+from tf_metrics import _stateful
 from tf_metrics.metric_utils import log_metrics
 from tf_metrics.tf_metrics._deque import TFDeque
 from tf_metrics.tf_metrics._episodes import (
@@ -23,3 +24,5 @@ __all__ = [
     "TFDeque",
     "log_metrics",
 ]
+
+_stateful.publish(globals())

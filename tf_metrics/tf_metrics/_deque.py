@@ -27,7 +27,7 @@ def clear_variable(variable: tf.Variable) -> None:
 class TFDeque(tf.Module):
     """The latest `max_len` values of one shape. As an attribute of a metric, it is checkpointed.
 
-    >>> deque = TFDeque(2, tf.float32)
+    >>> deque = TFDeque(2, "float32")
     >>> deque.extend([1.0, 2.0, 4.0])
     >>> float(deque.mean())
     3.0

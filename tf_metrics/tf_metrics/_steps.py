@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_metrics._core import checks
-from tf_metrics._core.steps import LAST
+from tf_metrics._engine.rules import LAST
 from tf_metrics.tf_metric import TFHistogramStepMetric, TFStepMetric
 from tf_metrics.tf_metrics._deque import TFDeque, clear_variable, done, traced, zeros_variable
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import abc
 import os
 import threading
-import warnings
 from typing import Any, TypeVar
 
-from tf_metrics._core import checks
+from tf_metrics._core import alerts, checks
 from tf_metrics.writers import _rows
 
 W = TypeVar("W", bound="Writer")
@@ -18,7 +17,7 @@ def is_gone(path: str | os.PathLike[str]) -> bool:
     """Whether a local file has lost its name, with a warning if so. Writes to it raise no error."""
     if os.path.exists(path):
         return False
-    warnings.warn(f"{path} was deleted or moved. Later rows go to a new file.", stacklevel=4)
+    alerts.warn(f"{path} was deleted or moved. Later rows go to a new file.")
     return True
 
 

@@ -8,10 +8,10 @@ import json
 import mmap
 import os
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from tf_metrics._core import alerts
 from tf_metrics._core.text import strict_json
 from tf_metrics.writers._base import Writer, is_gone
 from tf_metrics.writers._rows import Row
@@ -78,7 +78,7 @@ class JsonlWriter(Writer):
             if tail.lstrip(b"\0")[:1] not in (b"{", b""):
                 self._file.close()
                 raise ValueError(f"JsonlWriter: {self.path} does not end in a JSON row.") from None
-            warnings.warn(f"{self.path}: cutting off a torn last line.", stacklevel=3)
+            alerts.warn(f"{self.path}: cutting off a torn last line.")
             self._file.truncate(start)
         else:
             self._file.write(b"\n")

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from tf_metrics._core import checks
+from tf_metrics._core import alerts, checks
 from tf_metrics.writers._base import Writer
 from tf_metrics.writers._rows import Row
+
+
+class _WriterFailed(alerts.MetricsWarning, RuntimeWarning):
+    pass
 
 
 class MultiWriter(Writer):
@@ -43,6 +46,6 @@ class MultiWriter(Writer):
                 failures.append((writer, error))
         for writer, failure in failures:
             message = f"{type(writer).__name__}.{method} failed: {failure}"
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            alerts.warn(message, _WriterFailed)
         if failures and len(failures) == len(self.writers):
             raise failures[0][1]

@@ -6,24 +6,27 @@ import enum
 import json
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from tf_metrics._core import checks, paths, results
+from tf_metrics import _results
+from tf_metrics._core import checks, nest
 from tf_metrics._core.text import encodable
+from tf_metrics._core.types import Array, Nest
 from tf_metrics.stats import StatsBase
 
 # Each value is None, a bool, an int, a float, a str, or a numeric array with at least one axis.
-Row = dict[str, Any]
+Value: TypeAlias = bool | int | float | str | Array | None
+Row: TypeAlias = dict[str, Value]
 
 _PLAIN = frozenset({float, int, bool, str, type(None)})
 
 
-def flatten(values: Any) -> Row:
+def flatten(values: object) -> Row:
     """Returns a snapshot of a nested mapping or a list of metrics."""
     if isinstance(values, Mapping):
-        leaves = _of_mapping(values, "")
+        leaves = _of_mapping(values)
     elif isinstance(values, Iterable) and not isinstance(values, str | bytes):
         leaves = _of_metrics(values)
     else:
@@ -37,7 +40,7 @@ def flatten(values: Any) -> Row:
     return row
 
 
-def describe(values: np.ndarray) -> dict[str, float]:
+def describe(values: Array) -> dict[str, float]:
     """Summarises an array for a backend that has no histograms."""
     if not values.size:
         return {"count": 0}
@@ -46,32 +49,30 @@ def describe(values: np.ndarray) -> dict[str, float]:
     return {"count": values.size, **found}
 
 
-def _of_mapping(values: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        key = prefix + (name if type(name) is str else results.join(*paths.of_key(name)))
-        if isinstance(value, StatsBase):
-            value = value.peek()
+def _of_mapping(values: object) -> Iterator[tuple[str, Value]]:
+    for path, value in nest.walk(values, nest.always):
+        key = path[0] if len(path) == 1 and type(path[0]) is str else _joined(path)
         if type(value) in _PLAIN:
             yield key, value
-        elif isinstance(value, Mapping):
-            yield from _of_mapping(value, key + "/")
+        elif isinstance(value, StatsBase):
+            yield from _of_mapping({key: value.peek()})
         else:
             yield key, _converted(key, value)
 
 
-def _of_metrics(metrics: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    for metric in results.members(metrics):
+def _joined(path: nest.Path) -> str:
+    return "/".join(nest.join(*nest.of_key(name)) for name in path)
+
+
+def _of_metrics(metrics: Iterable[object]) -> Iterator[tuple[str, Value]]:
+    for metric in _results.members(metrics):
         if not (hasattr(metric, "result") and hasattr(metric, "name")):
             raise TypeError(checks.expected("write", "a metric", metric))
-        if not results.is_empty(metric):
-            tag, result = results.tag(metric), getattr(metric, "_labelled_result", metric.result)()
-            if getattr(metric, "_is_histogram", False):
-                yield tag, _converted(tag, result)
-            else:
-                yield from ((tag + suffix, x) for suffix, x in results.leaves(tag, result))
+        tag = _results.tag(metric)
+        yield from ((tag + suffix, value) for suffix, value in _results.points(metric))
 
 
-def _converted(key: str, value: Any) -> Any:
+def _converted(key: str, value: Nest) -> Value:
     if isinstance(value, enum.Enum):
         return value.name
     value = checks.on_host(value)

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from tf_metrics._core import statistics
 from tf_metrics.writers._base import Writer, is_gone
 from tf_metrics.writers._rows import Row
 
-_BUCKETS = 30
 # A flush uploads the whole file to an object store, so there it waits this long.
 _REMOTE_FLUSH_SECONDS = 60
 # In a file of this version, TensorBoard's Python reader drops a tag's old tail when that tag's step
@@ -26,14 +26,11 @@ _FILE_VERSION = "brain.Event:1"
 
 
 def _fill_histogram(histogram: Any, values: np.ndarray) -> None:
-    low, high = values.min(), values.max()
-    weights = np.linspace(0, 1, _BUCKETS + 1)[1:] if low < high else np.ones(1)
-    limits = np.maximum.accumulate(low * (1 - weights) + high * weights)
-    counts = np.bincount(limits[:-1].searchsorted(values), minlength=len(limits))
-    histogram.min, histogram.max, histogram.num = low, high, values.size
+    edges, counts = statistics.buckets(values)
+    histogram.min, histogram.max, histogram.num = values.min(), values.max(), values.size
     with np.errstate(over="ignore"):
         histogram.sum, histogram.sum_squares = values.sum(), values @ values
-    histogram.bucket_limit.extend(limits.tolist())
+    histogram.bucket_limit.extend(edges[1:].tolist())
     histogram.bucket.extend(counts.tolist())
 
 

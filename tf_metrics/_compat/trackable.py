@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-from typing import Any
+from typing import ClassVar
 
 from tf_metrics._core import state
+from tf_metrics._core.types import Data
+from tf_metrics._stateful import Stateful
 
 
 @functools.cache
@@ -17,11 +19,7 @@ def _with_python_state(plain: type) -> type:
     return type(base)(plain.__name__, (plain, base), members)
 
 
-def _blank(cls: type) -> Any:
-    return object.__new__(cls)
-
-
-class Checkpointable(state.Stateful):
+class Checkpointable(Stateful):
     """A `Stateful` object that becomes a `PythonState` once TensorFlow is there to ask.
 
     TensorFlow takes only instances of its own base class, and offers no way to register another.
@@ -31,6 +29,7 @@ class Checkpointable(state.Stateful):
     `_lock` is there for a subclass to guard its state with. A copy gets its own.
     """
 
+    _parts: ClassVar[tuple[str, ...]] = ("_lock",)
     _plain_class: type | None = None
 
     def __init__(self) -> None:
@@ -51,12 +50,9 @@ class Checkpointable(state.Stateful):
         """Restores the result of `serialize`."""
         self.set_state(state.from_bytes(self._owner, string_value))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _blank, (self._plain_class or type(self),), self.__getstate__()
+    def __reduce__(self) -> tuple[object, ...]:
+        return object.__new__, (self._plain_class or type(self),), self.__getstate__()
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leaves out the lock, and what TensorFlow has noted on the object."""
-        return {k: v for k, v in vars(self).items() if k != "_lock" and not k.startswith("_self_")}
-
-    def __setstate__(self, saved: dict[str, Any]) -> None:
-        vars(self).update(saved, _lock=threading.RLock())
+    def __setstate__(self, pickled: Data) -> None:
+        self._lock = threading.RLock()
+        super().__setstate__(pickled)

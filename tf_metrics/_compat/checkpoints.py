@@ -1,4 +1,4 @@
-"""Puts a Python object's state into `tf.train.Checkpoint`.
+"""Puts a Python object's state into `tf.train.Checkpoint`, under TF-Agents' keys.
 
 An object that replaces one of TF-Agents' has the same children in the checkpoint as that one has.
 Either library's checkpoint then matches the object graph in full, so `assert_consumed()` holds.
@@ -10,30 +10,32 @@ from __future__ import annotations
 
 import contextlib
 import io
+import types
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tf_metrics._compat import pickles
 from tf_metrics._core import state
+from tf_metrics._core.types import Array, Data, Nest
 
 
 def _is_array(data: bytes) -> bool:
     return data.startswith(np.lib.format.MAGIC_PREFIX)
 
 
-def _decode(data: bytes) -> np.ndarray:
+def _decode(data: bytes) -> Array:
     return np.load(io.BytesIO(data), allow_pickle=False)
 
 
 class _Receiver:
     """Gathers the children of one object as they are restored."""
 
-    def __init__(self, owner: Any, paths: Sequence[str]) -> None:
+    def __init__(self, owner: tf.Module, paths: Sequence[str]) -> None:
         self.owner = owner
         self.paths = paths
-        self._arrays: dict[str, np.ndarray] = {}
+        self._arrays: dict[str, Array] = {}
 
     def receive(self, path: str, data: bytes) -> None:
         if _is_array(data):
@@ -61,7 +63,7 @@ class _Child(tf.train.experimental.PythonState):
 class _Array(tf.train.experimental.PythonState):
     """A subclass's own field, encoded as TF-Agents does it."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Nest) -> None:
         self.value = value
 
     def serialize(self) -> bytes:
@@ -80,13 +82,13 @@ class _Fields(tf.Module):
     TF-Agents leads to the owner's `_np_field`.
     """
 
-    def __getattribute__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> Nest:
         found = super().__getattribute__(name)
         if isinstance(found, _Child):
             return found._receiver.owner._np_field
         return found.value if isinstance(found, _Array) else found
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: Nest) -> None:
         held, is_numpy = vars(self).get(name), isinstance(value, np.ndarray | np.generic)
         if isinstance(held, _Child):
             held._receiver.owner._np_field = value
@@ -95,8 +97,13 @@ class _Fields(tf.Module):
         else:
             super().__setattr__(name, _Array(value) if is_numpy else value)
 
+    def _for_pickle(self) -> types.SimpleNamespace:
+        """The subclass's own fields. `attach` takes them back."""
+        own = [k for k, v in vars(self).items() if not isinstance(v, _Child)]
+        return types.SimpleNamespace(**{k: getattr(self, k) for k in own if pickles.is_field(k)})
 
-def attach(owner: Any, paths: Sequence[str] = ("_state",)) -> None:
+
+def attach(owner: tf.Module, paths: Sequence[str] = ("_state",)) -> None:
     """Makes a `tf.Module` that is `Stateful` save and restore itself.
 
     Args:
@@ -107,28 +114,32 @@ def attach(owner: Any, paths: Sequence[str] = ("_state",)) -> None:
     receiver = _Receiver(owner, paths)
     for path in paths:
         parent_name, _, name = path.rpartition("/")
-        if parent_name and not hasattr(owner, parent_name):
-            setattr(owner, parent_name, _Fields(name="state"))
+        pickled = getattr(owner, parent_name, types.SimpleNamespace())
+        if parent_name and isinstance(pickled, types.SimpleNamespace):
+            fields = _Fields(name="state")
+            for field, value in vars(pickled).items():
+                setattr(fields, field, value)
+            setattr(owner, parent_name, fields)
         setattr(getattr(owner, parent_name) if parent_name else owner, name, _Child(receiver, path))
 
 
-def dump_extras(owner: tf.Module) -> dict[str, Any]:
+def dump_extras(owner: tf.Module) -> Data:
     """Returns what a subclass keeps: its NumPy arrays, and the fields of any `NumpyState`."""
     return {
         "arrays": {
             name: value
-            for name, value in vars(owner).items()
+            for name, value in dict(vars(owner)).items()
             if isinstance(value, np.ndarray) and value.dtype.kind in state.ARRAY_KINDS
         },
         "fields": {path: field.serialize() for path, field in _fields(owner).items()},
     }
 
 
-def load_extras(owner: tf.Module, data: dict[str, Any]) -> None:
+def load_extras(owner: tf.Module, data: Data) -> None:
     """Reverses `dump_extras`."""
-    vars(owner).update(data["arrays"])
+    vars(owner).update(data.get("arrays", {}))
     for path, field in _fields(owner).items():
-        if path in data["fields"]:
+        if path in data.get("fields", ()):
             field.deserialize(data["fields"][path])
 
 
@@ -143,7 +154,7 @@ def keeping_fields(owner: tf.Module) -> Iterator[None]:
             field.deserialize(before[path])
 
 
-def _fields(owner: tf.Module) -> dict[str, Any]:
+def _fields(owner: tf.Module) -> dict[str, tf.train.experimental.PythonState]:
     children = tf.train.TrackableView.children
     return {
         f"{name}/{field}": leaf

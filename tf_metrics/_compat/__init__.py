@@ -1,0 +1,1 @@
+"""Other libraries' private habits, and the formats of earlier releases."""

@@ -1,0 +1,60 @@
+"""The types that the package's modules have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+Floats: TypeAlias = npt.NDArray[np.float64]
+Flags: TypeAlias = npt.NDArray[np.bool_]
+#: An array, a tensor or a number, or a nest of them: what TensorFlow's own types leave open.
+Nest: TypeAlias = Any
+#: Saved state, before it is packed as JSON or after it is unpacked.
+Data: TypeAlias = dict[str, Any]
+#: What groups episodes.
+Label: TypeAlias = int | str
+#: A key of a dict, or a tuple of them for a nested one.
+Key: TypeAlias = str | int | tuple[object, ...]
+
+
+class Step(Protocol):
+    """A trajectory: ours, TF-Agents', or any namedtuple with their fields."""
+
+    @property
+    def step_type(self) -> Nest: ...
+    @property
+    def observation(self) -> Nest: ...
+    @property
+    def action(self) -> Nest: ...
+    @property
+    def policy_info(self) -> Nest: ...
+    @property
+    def next_step_type(self) -> Nest: ...
+    @property
+    def reward(self) -> Nest: ...
+    @property
+    def discount(self) -> Nest: ...
+
+
+Observer: TypeAlias = Callable[[Step], object]
+#: Gives a value for each step and lane of a trajectory.
+StepFunction: TypeAlias = Callable[[Step], Nest]
+
+
+class Metric(Protocol):
+    """A metric of either library, computed in Python or in the graph."""
+
+    @property
+    def name(self) -> str: ...
+    def result(self) -> Nest: ...
+    def reset(self) -> object: ...
+
+
+class StepMetric(Metric, Protocol):
+    """A metric that observes trajectories."""
+
+    def __call__(self, trajectory: Step, /) -> object: ...

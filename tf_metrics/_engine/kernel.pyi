@@ -1,0 +1,114 @@
+"""The compiled kernel, from csrc/. Each call that changes state does so whole, or not at all."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy.typing as npt
+
+from tf_metrics._core.types import Array, Floats, Label, Nest, Observer, Step, StepFunction
+from tf_metrics._engine.backend import WindowSnapshot
+
+class Window:
+    """The latest numbers of a stream. A subclass defines `_number(value)` to convert odd ones."""
+
+    @property
+    def _capacity(self) -> int: ...
+    def update(self, value: Nest, iteration: Nest = None) -> None: ...
+    def __len__(self) -> int: ...
+    def _append(self, values: npt.ArrayLike, /) -> None: ...
+    def _tail(self, size: int | None, /) -> Floats:
+        """Copies the latest `size` values, or all that are held, oldest first."""
+    def _lifetime(self) -> tuple[int, float]:
+        """The count and the sum of all values, evicted or not."""
+    def _snapshot(self) -> WindowSnapshot: ...
+    def _restore(
+        self,
+        capacity: int,
+        values: npt.ArrayLike,
+        iterations: npt.ArrayLike | None,
+        count: int,
+        total: float,
+        /,
+    ) -> None: ...
+    def _forget(self, count: int, /) -> None:
+        """Evicts the first `count` values of the stream."""
+
+class Lanes:
+    """The running episode of each lane, in as many columns as there are values to fold.
+
+    A subclass defines `_admit(step, values)`, for a step that `observe` cannot take as it is, and
+    `_warn_of_strays(step)`, for one that goes from LAST to MID.
+    """
+
+    steps: int
+    episodes: int
+    shown_mid: bool
+    ready: bool
+    """Whether each source is one column, so that `observe` may fold a plain step unchecked."""
+
+    def __init__(
+        self,
+        sources: tuple[str | float | StepFunction, ...],
+        discount: float,
+        after: Callable[[], object] | None,
+        /,
+    ) -> None:
+        """A source is a field, a constant or a function. `after` runs once a step is applied."""
+    @property
+    def sources(self) -> tuple[str | float | StepFunction, ...]: ...
+    @property
+    def after(self) -> Callable[[], object] | None: ...
+    @property
+    def lanes(self) -> int: ...
+    @property
+    def totals(self) -> Floats:
+        """A view that can be written to, shaped `[columns, lanes]`."""
+    @property
+    def windows(self) -> dict[Label | None, Any]: ...
+    @property
+    def note(self) -> Any: ...
+    def observe(self, step: Step, /) -> None: ...
+    def fold(
+        self,
+        now: Array,
+        then: Array,
+        columns: tuple[Array | float, ...],
+        labels: Array | None,
+        windows: dict[Label | None, Any],
+        lane_major: bool,
+        /,
+    ) -> int:
+        """Applies packed arrays of one shape, and returns how many steps went LAST to MID."""
+    def arrange(
+        self,
+        overs: bytes,
+        lengths: npt.ArrayLike,
+        totals: npt.ArrayLike,
+        windows: dict[Label | None, Any],
+        note: object,
+        /,
+    ) -> None:
+        """Replaces the lanes. `windows` has a Window for each column, by label."""
+    def snapshot(
+        self,
+    ) -> tuple[int, int, bool, Array, Floats, list[tuple[Label | None, list[WindowSnapshot]]], Any]:
+        """Copies `steps`, `episodes`, `shown_mid`, lengths, totals, windows and `note` at once."""
+
+def call(self: object, /, *args: Nest, **named: Nest) -> Nest:
+    """A `__call__`: `self.call` for a step of arrays outside a trace, and else `self._forward`."""
+
+def feed(self: object, /, *args: Nest, **named: Nest) -> None:
+    """A `call` that is `self._engine.observe`."""
+
+def call_each(observers: Iterable[Observer], step: Step, /) -> list[Nest]:
+    """Calls each observer, asks only once about tracing, and lists the outputs other than None."""
+
+def feed_numbers(
+    engines: tuple[Lanes, ...], now: int, then: int, reward: object, /
+) -> tuple[Lanes, ...]:
+    """Feeds one lane's step to `engines`, and returns those that need it as a trajectory."""
+
+def detect_tracing(
+    probe: Callable[[], object], outside: object, confirm: Callable[[], bool], /
+) -> None:
+    """Nothing is being traced while `probe()` is `outside`. Otherwise `confirm()` says."""

@@ -1,0 +1,10 @@
+"""The kernel's twin in NumPy: its oracle in tests, and its stand-in where nothing was compiled.
+
+kernel.pyi says what each name does.
+"""
+
+from tf_metrics._engine.reference.calls import call, call_each, detect_tracing, feed, feed_numbers
+from tf_metrics._engine.reference.lanes import Lanes
+from tf_metrics._engine.reference.window import Window
+
+__all__ = ["Lanes", "Window", "call", "call_each", "detect_tracing", "feed", "feed_numbers"]

@@ -1,0 +1,43 @@
+"""The twin of csrc/calls.c."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from tf_metrics._core.types import Nest, Observer, Step
+
+_confirm: Callable[[], bool] = bool
+
+
+def detect_tracing(
+    probe: Callable[[], object], outside: object, confirm: Callable[[], bool]
+) -> None:
+    global _confirm
+    _confirm = confirm  # Beside NumPy's own cost, the quicker `probe` saves nothing.
+
+
+def call(self: Nest, /, *args: Nest, **named: Nest) -> Nest:
+    """Forwards to `call`. In traced code, returns an op that does so each time it runs."""
+    is_one = len(args) == 1 and not named
+    if is_one and type(getattr(args[0], "next_step_type", None)) is np.ndarray and not _confirm():
+        return self.call(args[0])
+    return self._forward(*args, **named)
+
+
+def feed(self: Nest, /, trajectory: Step, *more: Nest) -> None:
+    """Observes one step of every lane."""
+    self._engine.observe(trajectory, *more)
+
+
+def call_each(observers: Iterable[Observer], step: Step) -> list[Nest]:
+    outputs = [observer(step) for observer in observers]
+    return [output for output in outputs if output is not None]
+
+
+def feed_numbers(
+    engines: Sequence[object], now: int, then: int, reward: object
+) -> Sequence[object]:
+    """Here every step needs arrays, so no engine is ready for numbers."""
+    return engines

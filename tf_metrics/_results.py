@@ -1,0 +1,78 @@
+"""How the name and result of a metric, ours or another library's, become tags and values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from tf_metrics._compat import tf_agents
+from tf_metrics._core import checks, nest
+from tf_metrics._core.types import Array, Metric, Nest
+
+#: A number, text, or the values of a histogram.
+Point: TypeAlias = float | str | Array
+
+
+def tag(metric: Metric, step_name: str | None = None) -> str:
+    """The tag of `metric` against the training step, or against the step metric `step_name`."""
+    prefix = tf_agents.prefix_of(metric)
+    if step_name is not None:
+        prefix = f"{prefix}_vs_{step_name}" if prefix else f"vs_{step_name}"
+    return nest.join(prefix, metric.name)
+
+
+def suffix(path: nest.Path) -> str:
+    """What a place in a result adds to the tag."""
+    return "".join(f"/{key}" for key in path)
+
+
+def suffixes(path: nest.Path, shape: tuple[int, ...]) -> list[str]:
+    """The suffix of each element of an array, in C order."""
+    return [suffix(path + index) for index in np.ndindex(shape)] if shape else [suffix(path)]
+
+
+def is_histogram(metric: object, path: nest.Path) -> bool:
+    """Whether the array at `path` in the result is one histogram, and not a curve an element."""
+    return hasattr(metric, "_is_histogram") and bool(metric._is_histogram(path))
+
+
+def labelled(metric: Metric) -> Nest:
+    """The result, with the keys that its tags have."""
+    return getattr(metric, "_labelled_result", metric.result)()
+
+
+def points(metric: Metric) -> Iterator[tuple[str, Point]]:
+    """Yields the suffix and value of each point that `metric` has now."""
+    if is_empty(metric):
+        return
+    for path, leaf in nest.walk(labelled(metric)):
+        array = np.asarray(checks.on_host(leaf))
+        items: list[Point]
+        if is_histogram(metric, path):
+            yield suffix(path), checks.numeric(metric.name, "numbers", array).ravel()
+            continue
+        if array.size and isinstance(array.flat[0], str | bytes):
+            items = [x.decode() if isinstance(x, bytes) else str(x) for x in array.flat]
+        else:
+            what = "numbers or text as a result"
+            items = checks.numeric(metric.name, what, leaf).ravel().tolist()
+        yield from zip(suffixes(path, array.shape), items, strict=True)
+
+
+def members(metrics: Iterable[object]) -> list[Nest]:
+    """Lists `metrics`, with each `MetricsGroup`, ours or TF-Agents', replaced by what it holds."""
+    listed = []
+    for metric in metrics:
+        if hasattr(metric, "metrics") and not hasattr(metric, "result"):
+            held = metric.metrics
+            listed += members(held.values() if hasattr(held, "values") else held)
+        else:
+            listed.append(metric)
+    return listed
+
+
+def is_empty(metric: object) -> Nest:
+    """Whether `metric` has nothing to report. One that does not say always has something."""
+    return getattr(metric, "is_empty", False)

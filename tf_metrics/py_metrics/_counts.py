@@ -1,0 +1,111 @@
+"""Counts of steps, episodes and calls."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import tensorflow as tf
+
+from tf_metrics._compat import checkpoints
+from tf_metrics._core import checks
+from tf_metrics._core.types import Array, Data, Metric, Nest
+from tf_metrics._engine import backend
+from tf_metrics._engine.episodes import Engine
+from tf_metrics._stateful import Stateful
+from tf_metrics._tf import bridge
+from tf_metrics.py_metric import PyMetric, PyStepMetric
+
+
+class _Count(Stateful, PyMetric):
+    """One of an engine's counts. `_kind` also names its field in TF-Agents' checkpoints."""
+
+    _is_count = True
+    _counted: ClassVar[str] = "steps"
+    _parts: ClassVar[tuple[str, ...]] = ("_engine",)
+
+    def __init__(self, name: str, prefix: str) -> None:
+        super().__init__(name, prefix)
+        self._build()
+
+    def reset(self) -> None:
+        """Sets the count to zero."""
+        self._engine.reset()
+
+    def result(self) -> np.int64 | tf.Tensor:
+        """Returns the count as `np.int64`. Under `tf.function` it is a tensor that keeps moving."""
+        return bridge.read(self._count, tf.int64) if tf.inside_function() else self._count()
+
+    def _count(self) -> np.int64:
+        return np.int64(getattr(self._engine, self._counted))
+
+    def _set_count(self, count: Nest) -> None:
+        checked = checks.integer(self._owner, "count", np.asarray(count), minimum=0)
+        setattr(self._engine, self._counted, checked)
+
+    _np_field = property(_count, _set_count)
+
+    def _build(self) -> None:
+        self._engine = Engine(self._owner)
+        checkpoints.attach(self, [f"_np_state/{self._kind}"])
+
+    def _dump(self) -> Data:
+        own = {"count": self._count(), "shown_mid": self._engine.shown_mid}
+        return {**own, **checkpoints.dump_extras(self)}
+
+    def _load(self, data: Data) -> None:
+        self._set_count(data["count"])
+        self._engine.shown_mid = bool(data["shown_mid"])
+
+    def _resume(self, data: Data) -> None:
+        checkpoints.load_extras(self, data)
+
+    def _load_tf_agents(self, arrays: dict[str, Array]) -> None:
+        self._set_count(arrays[f"_np_state/{self._kind}"])
+
+
+class _StepCount(_Count, PyStepMetric):
+    call = backend.feed
+
+    @staticmethod
+    def aggregate(metrics: Sequence[Metric]) -> np.int64:
+        """Returns the sum of the counts."""
+        return np.int64(sum(metric.result() for metric in metrics))
+
+
+class EnvironmentSteps(_StepCount):
+    """Counts the steps of all lanes. The boundary between two episodes is no step."""
+
+    _kind = "environment_steps"
+
+    def __init__(self, name: str = "EnvironmentSteps", prefix: str = "Metrics") -> None:
+        super().__init__(name, prefix)
+
+    def reset(self, environment_steps: int = 0) -> None:
+        """Sets the count to `environment_steps`."""
+        self._set_count(environment_steps)
+        self._engine.shown_mid = False
+
+
+class NumberOfEpisodes(_StepCount):
+    """Counts the episodes that have ended in all lanes."""
+
+    _kind = "number_episodes"
+    _counted = "episodes"
+
+    def __init__(self, name: str = "NumberOfEpisodes", prefix: str = "Metrics") -> None:
+        super().__init__(name, prefix)
+
+
+class CounterMetric(_Count):
+    """Counts how often it is called."""
+
+    _kind = "count"
+
+    def __init__(self, name: str = "Counter", prefix: str = "Metrics") -> None:
+        super().__init__(name, prefix)
+
+    def call(self) -> None:
+        """Adds one."""
+        self._engine.steps += 1

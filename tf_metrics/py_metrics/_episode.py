@@ -1,0 +1,173 @@
+"""The metric that any other of episodes is made of."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import ClassVar, SupportsFloat
+
+import numpy as np
+
+from tf_metrics._compat import streaming
+from tf_metrics._core import checks, nest
+from tf_metrics._core.statistics import Choice
+from tf_metrics._core.types import Array, Data, Floats, Key, Nest, Step, StepFunction
+from tf_metrics._engine import labels
+from tf_metrics._engine.episodes import Engine, Fold, Windows
+from tf_metrics._engine.layout import SCALAR, Layout
+from tf_metrics._engine.rules import Over
+from tf_metrics.py_metrics._stream import StreamingMetric
+
+
+class EpisodeMetric(StreamingMetric):
+    """A statistic of any value of the latest episodes, as float64, or NaN until one has ended.
+
+    >>> from tf_metrics import trajectory
+    >>> effort = EpisodeMetric("Effort", lambda step: abs(step.action), over="mean")
+    >>> effort(trajectory.first((), -1.0, (), 0.0, 1.0))
+    >>> effort(trajectory.last((), 3.0, (), 0.0, 0.0))
+    >>> float(effort.result())
+    2.0
+
+    Args:
+        name: Any non-empty text.
+        value: A function of the trajectory that gives a number for each step and lane. It must work
+            on any leading axes, since a rollout comes whole. A vector or a dict of numbers gives a
+            result for each component.
+        over: How an episode's values become one: "sum", "mean", "min", "max", or "end", the last.
+        statistic: As for `ScalarMetric`.
+        buffer_size: How many episodes the window holds, or `np.inf`.
+        batch_size: The number of lanes. By default it is taken from the first step.
+        by: A function of the trajectory, or a key of `info`, that gives each lane an int or a text
+            label. An episode has the last label seen in it. Each label, of at most 1,000, has a
+            window of its own, and the result is a dict by label.
+        prefix: What tags start with.
+    """
+
+    _kind = "episodes"
+    _parts: ClassVar[tuple[str, ...]] = "_episodes", "_labels"
+    _dtype: type[np.floating] = np.float64
+    _empty_result = math.nan
+    # The built-in metrics have these on their class, so that their pickles name no function.
+    _value: StepFunction | None = None
+    _fold_over: Over = "sum"
+    _by: StepFunction | Key | None = None
+    _discount = 1.0
+
+    def __init__(
+        self,
+        name: str,
+        value: StepFunction,
+        *,
+        over: Over = "sum",
+        statistic: Choice = "mean",
+        buffer_size: float = 100,
+        batch_size: int | None = None,
+        by: StepFunction | Key | None = None,
+        prefix: str = "Metrics",
+    ) -> None:
+        Fold(value, over).check(name)
+        if not (by is None or callable(by) or (isinstance(by, str | tuple) and nest.of_key(by))):
+            raise TypeError(checks.expected(name, "a function or a key of info as `by`", by))
+        if by is not None and streaming.overrides(self, EpisodeMetric, ("add_to_buffer",)):
+            raise TypeError(f"{name}: add_to_buffer() knows no labels, so it cannot go with `by`.")
+        self.__dict__.update(_fold_over=over, _by=by, _statistic=statistic)
+        if value is not self._value:
+            self.__dict__["_value"] = value
+        super().__init__(name, buffer_size, batch_size, prefix)
+        self._episodes.reset(self._batch_size)
+
+    def reset(self) -> None:
+        """Forgets the window and the running episodes. The batch size may then change."""
+        self._episodes.reset()
+        if self._labels:
+            self._labels.reset()
+        super().reset()
+
+    def running(self) -> Nest:
+        """Returns the value so far of the episode in each lane, with a leading batch axis.
+
+        This is what there is to read in a task that never ends. A lane between episodes has 0.
+        """
+        return self._episodes.running()
+
+    def add_to_buffer(self, values: Iterable[SupportsFloat]) -> None:
+        """Adds `values` to the window, after the episodes that have ended so far."""
+        if self._by is not None:
+            raise TypeError(f"{self._owner}: with `by`, each label has a window in `history`.")
+        super().add_to_buffer(values)
+
+    def _windows(self) -> tuple[Layout, Windows]:
+        layouts, windows = self._episodes.note
+        return layouts[0] if layouts else SCALAR, windows
+
+    def _build(self) -> None:
+        super()._build()
+        by, owner = self._by, self._owner
+        self._labels = (
+            None if by is None or callable(by) else labels.FromInfo(owner, nest.of_key(by))
+        )
+        self._episodes = Engine(
+            owner,
+            [self._fold()],
+            self._buffer.history,
+            discount=self._discount,
+            by=by if callable(by) else self._labels,
+        )
+        if not streaming.overrides(self, EpisodeMetric):
+            self._engine = self._episodes
+        if self._labels:
+            self._engine = self._labels.before(self._episodes, self._engine)
+
+    def _fold(self) -> Fold:
+        assert self._value
+        return Fold(self._value, self._fold_over)
+
+    def _dump(self) -> Data:
+        held = {"lane_labels": self._labels.dump()} if self._labels else {}
+        return {**super()._dump(), **self._episodes.dump(), **held}
+
+    def _load(self, data: Data) -> None:
+        self._episodes.load(data)
+        self._hooks.is_bound = bool(data["is_bound"])
+        if self._labels:
+            self._labels.load(data.get("lane_labels"))
+
+    def _resume(self, data: Data) -> None:
+        super()._resume(data)
+        if self._resets_lanes():
+            self._episodes.load(data)
+        self._episodes.allow_new_batch_size()
+
+    # The rest serves subclasses and checkpoints that were made for TF-Agents' classes.
+
+    def _reset(self, batch_size: int) -> None:
+        """The engine sets up its own lanes."""
+
+    def _resets_lanes(self) -> bool:
+        return streaming.overrides(self, EpisodeMetric, ("_reset",))
+
+    def _batched_call(self, trajectory: Step) -> None:
+        if streaming.overrides(self, EpisodeMetric, ("add_to_buffer",)):
+            self.add_to_buffer(self._episodes.ended_by(trajectory))
+        else:
+            self._episodes.observe(trajectory)
+
+    def _load_tf_agents(self, arrays: dict[str, Array]) -> None:
+        if self._by is not None:
+            raise ValueError(f"{self._owner}: TF-Agents' checkpoint has no labels for `by`.")
+        self._episodes.reset()
+        super()._load_tf_agents(arrays)
+        self._np_field = arrays[self._checkpoint_paths[0]]
+
+    @property
+    def _np_field(self) -> Floats:
+        """The running episodes, for a subclass that updates them in place."""
+        if self._episodes.note.layouts is None and self._batch_size:
+            self._episodes.resume_lanes(np.zeros(self._batch_size))
+        return self._episodes.totals[0]
+
+    @_np_field.setter
+    def _np_field(self, running: Floats) -> None:
+        if np.ndim(running):  # It is a scalar until TF-Agents' metric knows its batch size.
+            self._episodes.resume_lanes(running)

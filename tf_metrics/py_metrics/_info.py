@@ -1,0 +1,200 @@
+"""The metric of a value that an environment tells in its info."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+import types
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from tf_metrics._compat import streaming
+from tf_metrics._core import checks, nest
+from tf_metrics._core.statistics import Choice
+from tf_metrics._core.types import Array, Data, Flags, Key, Nest, Step
+from tf_metrics._engine import infos, rules, values
+from tf_metrics._engine.episodes import Fold
+from tf_metrics.py_metrics._episode import EpisodeMetric
+
+# In a task that never ends, a key that this many steps have not had is taken to be misspelled.
+_PATIENCE = 1000
+
+
+class _Values(infos.Reader):
+    """Reads a value out of each info.
+
+    Attributes:
+        current: For "sum", that of each lane. Otherwise those that go into the window.
+        found: Whether the key has ever come.
+    """
+
+    current: Array
+
+    def __init__(
+        self,
+        owner: str,
+        path: nest.Path,
+        over: str,
+        filler: float | None,
+        is_strict: bool,
+        keep: Callable[[Array], None],
+    ) -> None:
+        super().__init__(owner)
+        self._path, self._over, self._filler, self._is_strict = path, over, filler, is_strict
+        self._keep = keep
+        self.reset()
+
+    def reset(self) -> None:
+        super().reset()
+        self.found, self._misses = False, 0
+
+    def __call__(self, step: Step) -> Array:
+        """The engine's value function."""
+        return self.current.reshape(np.shape(step.step_type))
+
+    def _take(self, step: Step | None, info: object) -> None:
+        if step is not None:
+            now, then = rules.step_types(self._owner, step)
+            live, _, ended, shown_mid = rules.marks(now, then, self.engine.shown_mid)
+        elif self._over == "steps":
+            live = ended = np.array(info is not None)  # TF-Agents has no info after a reset.
+        else:
+            raise self._needs_steps(f"over={self._over!r}")
+        found, present = infos.read(
+            self._owner, info, self._path, None if step is None else now.shape
+        )
+        if self._is_strict:
+            self._check_presence(info, present, live, ended)
+        elif self._filler is not None:
+            found, present = np.where(present, found, self._filler), np.array(True)
+
+        counted = present & (ended if self._over == "end" else live)
+        found, counted = np.broadcast_arrays(found, counted)
+        self.current = np.where(counted, found, 0.0) if self._over == "sum" else found[counted]
+        if step is None:
+            self._keep(self.current)
+        else:
+            self.inner.observe(step)
+            self.engine.shown_mid = shown_mid
+
+    def _check_presence(self, info: object, present: Flags, live: Flags, ended: Flags) -> None:
+        if self._over == "end":
+            failed, when = bool((ended & ~present).any()), "at the end of an episode"
+        elif self.found or (present & live).any():
+            self.found = True
+            return
+        else:
+            self._misses += 1
+            failed, when = bool(ended.any()) or self._misses >= _PATIENCE, "so far"
+        if failed:
+            if infos.final(info)[0] is not None:
+                when += " (an ended lane is read from its final_info)"
+            raise KeyError(
+                f"{self._owner}: info has no key {nest.show(self._path)} {when}. It holds "
+                f"{reprlib.repr(info)}. If the key may be absent, pass missing=0 or missing='skip'."
+            )
+
+
+class InfoMetric(EpisodeMetric):
+    """A statistic of a value in `info`, as float64, or NaN until there is one.
+
+    >>> from tf_metrics import trajectory
+    >>> success = InfoMetric("success", over="end")
+    >>> for won in (0, 1, 0, 0):
+    ...     success(trajectory.single_step((), (), (), 0.0, 0.0), {"success": won})
+    >>> float(success.result())
+    0.25
+
+    `gym_wrappers.observe` gives it the step and the info. On a TF-Agents driver, list it in both
+    `observers` and `info_observers`. With `over="steps"` the latter alone will do.
+
+    Args:
+        key: A key of `info`, or a tuple for a nested one.
+        name: By default the key, with its parts joined by "/".
+        buffer_size: How many values the window holds, or `np.inf`.
+        batch_size: The number of lanes. By default it is taken from the first step.
+        prefix: What tags start with.
+        over: What the values are. "steps": that of each step. "sum": each episode's total. "end":
+            that of each episode's last step.
+        statistic: As for `ScalarMetric`.
+        missing: A number to stand in where a lane lacks the key, or "skip". By default such steps
+            are skipped too, but it is a KeyError if the key has not come by the first episode's
+            end, or if `over="end"` and an episode ends without it.
+    """
+
+    _kind = "info"
+    _parts = ("_reader",)
+    _value = staticmethod(values.one)  # Until `_fold` puts the reader in its place.
+
+    def __init__(
+        self,
+        key: Key,
+        name: str | None = None,
+        buffer_size: float = 100,
+        batch_size: int | None = None,
+        prefix: str = "Metrics",
+        *,
+        over: Literal["steps", "sum", "end"] = "steps",
+        statistic: Choice = "mean",
+        missing: float | Literal["skip"] | None = None,
+    ) -> None:
+        path = nest.of_key(key)
+        if not path:
+            raise ValueError(checks.expected("InfoMetric", "a key", key))
+        name = name or nest.join(*path)
+        if over not in ("steps", "sum", "end"):
+            raise ValueError(checks.expected(name, '`over` of "steps", "sum" or "end"', over))
+        if isinstance(missing, str) and missing != "skip":
+            raise ValueError(checks.expected(name, '`missing` of "skip" or a number', missing))
+        self._path, self._over, self._strict = path, over, missing is None
+        self._filler = None if missing in (None, "skip") else checks.number(name, missing)
+        super().__init__(
+            name,
+            values.one,
+            statistic=statistic,
+            buffer_size=buffer_size,
+            batch_size=batch_size,
+            prefix=prefix,
+        )
+
+    def call(self, step_or_info: Nest, *info: object) -> None:
+        """Takes a step and its info, in one call or in two."""
+        self._reader.observe(step_or_info, *info)
+
+    def reset(self) -> None:
+        """Forgets the window and the running episodes. The batch size may then change."""
+        self._reader.reset()
+        super().reset()
+
+    def _batched_call(self, trajectory: Step) -> None:
+        if self._over == "sum":
+            super()._batched_call(trajectory)
+        else:
+            self.add_to_buffer(self._reader.current)
+
+    def _widen(self, episodes: float) -> None:
+        super()._widen(math.inf if self._over == "steps" else episodes)
+
+    def _fold(self) -> Fold:
+        return Fold(self._reader, "sum")
+
+    def _build(self) -> None:
+        settings = self._path, self._over, self._filler, self._strict
+        self._reader = _Values(self._owner, *settings, self.add_to_buffer)
+        super()._build()
+        hooked = streaming.overrides(self, InfoMetric)
+        self._reader.reads_types_alone = (
+            not streaming.overrides(self, InfoMetric, ("call",)) and not hooked
+        )
+        inner = self._hooks if hooked else types.SimpleNamespace(observe=self._batched_call)
+        self._engine = self._reader.before(self._episodes, inner)
+
+    def _dump(self) -> Data:
+        return {**super()._dump(), "found": self._reader.found}
+
+    def _load(self, data: Data) -> None:
+        super()._load(data)
+        self._reader.reset()
+        self._reader.found = bool(data["found"])
