@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tf_metrics._compat.trackable import Checkpointable
@@ -17,7 +17,7 @@ from tf_metrics.stats._choice import Settings
 
 __all__ = ["MetricsLogger"]
 
-Key = str | tuple[Any, ...]
+Key = str | tuple[Hashable, ...]
 
 
 @contextlib.contextmanager
@@ -62,7 +62,7 @@ class MetricsLogger(Checkpointable):
     def log_value(
         self,
         key: Key,
-        value: Any,
+        value: object,
         *,
         reduce: str | None = None,
         window: float | None = None,
@@ -98,7 +98,7 @@ class MetricsLogger(Checkpointable):
         return None
 
     def log_dict(
-        self, value_dict: Mapping[Any, Any], *, key: Key | None = None, **settings: Any
+        self, value_dict: Mapping[Any, object], *, key: Key | None = None, **settings: object
     ) -> None:
         """Logs each leaf of a nested dict, under `key` if given.
 
@@ -111,7 +111,7 @@ class MetricsLogger(Checkpointable):
 
     @contextlib.contextmanager
     def log_time(
-        self, key: Key, *, units: float | None = None, **settings: Any
+        self, key: Key, *, units: float | None = None, **settings: object
     ) -> Iterator[StatsBase]:
         """Logs the seconds that a `with` block takes. It takes the settings of `log_value`.
 
@@ -134,7 +134,7 @@ class MetricsLogger(Checkpointable):
     def peek(
         self,
         key: Key | None = None,
-        default: Any = None,
+        default: object = None,
         compile: bool = True,
         throughput: bool = False,
         latest_merged_only: bool = False,
@@ -184,7 +184,7 @@ class MetricsLogger(Checkpointable):
         return nest.build(values + rates)
 
     def aggregate(
-        self, stats_dicts: Iterable[Mapping[Any, Any]], *, key: Key | None = None
+        self, stats_dicts: Iterable[Mapping[Any, object]], *, key: Key | None = None
     ) -> None:
         """Merges the results of other loggers' `reduce()`, under `key` if given.
 
@@ -192,7 +192,7 @@ class MetricsLogger(Checkpointable):
         """
         if isinstance(stats_dicts, Mapping):
             raise TypeError("MetricsLogger.aggregate: expected a list of dicts, got one dict.")
-        incoming: dict[Path, list[Any]] = {}
+        incoming: dict[Path, list[StatsBase]] = {}
         for stats_dict in stats_dicts:
             for path, stats in nest.by_key(stats_dict, key=key):
                 incoming.setdefault(path, []).append(stats)
@@ -208,7 +208,7 @@ class MetricsLogger(Checkpointable):
             for path, parts in incoming.items():
                 targets[path].merge(parts)
 
-    def delete(self, *key: Any, key_error: bool = True) -> None:
+    def delete(self, *key: Hashable, key_error: bool = True) -> None:
         """Removes a key and all below it. A missing one is a KeyError, if `key_error`."""
         path = nest.of_key(key)
         with self._lock:
@@ -229,7 +229,7 @@ class MetricsLogger(Checkpointable):
             return nest.build(self._stats.items())
 
     @staticmethod
-    def peek_results(results: Mapping[Any, Any], compile: bool = True) -> dict[Any, Any]:
+    def peek_results(results: Mapping[Any, object], compile: bool = True) -> dict[Any, Any]:
         """Returns a nested dict, such as that of `reduce()`, with each Stats as its value."""
         return nest.build(
             (path, leaf.peek(compile) if isinstance(leaf, StatsBase) else leaf)
@@ -244,7 +244,7 @@ class MetricsLogger(Checkpointable):
         self._stats = stats
         self._branches = {path[:end] for path in stats for end in range(1, len(path))}
         # For each key as it was spelled, its Stats and the settings last found to agree with it.
-        self._seen: dict[Any, tuple[StatsBase, Settings]] = {}
+        self._seen: dict[Key, tuple[StatsBase, Settings]] = {}
         self._start_interval()
 
     def _start_interval(self) -> None:
@@ -256,7 +256,7 @@ class MetricsLogger(Checkpointable):
             return [((), self._stats[path])]
         return [(p[len(path) :], s) for p, s in self._stats.items() if p[: len(path)] == path]
 
-    def _log(self, leaves: list[tuple[Path, Any]], settings: Settings, default: str) -> None:
+    def _log(self, leaves: list[tuple[Path, object]], settings: Settings, default: str) -> None:
         with self._lock:
             targets, values = {}, []
             for path, value in leaves:
@@ -270,7 +270,7 @@ class MetricsLogger(Checkpointable):
     def _stats_for(self, path: Path, settings: Settings, default: str) -> StatsBase:
         return _choice.choose(self._stats.get(path), settings, default, self._lookup, self._is_root)
 
-    def _merge_target(self, path: Path, first: Any) -> StatsBase:
+    def _merge_target(self, path: Path, first: object) -> StatsBase:
         if not isinstance(first, StatsBase):
             raise TypeError(checks.expected("aggregate", "Stats from reduce(compile=False)", first))
         target = self._stats.get(path)
@@ -298,23 +298,23 @@ class MetricsLogger(Checkpointable):
         self._branches |= branches
 
     @staticmethod
-    def _throughput(stats: Any) -> Any:
+    def _throughput(stats: Any) -> object:
         if not stats.has_throughputs:
             raise ValueError("it was not logged with with_throughput=True.")
         return stats.throughputs
 
-    def _rates(self, found: list[tuple[Path, StatsBase]], suffix: str) -> list[tuple[Path, Any]]:
+    def _rates(self, found: list[tuple[Path, StatsBase]], suffix: str) -> list[tuple[Path, object]]:
         return [
             ((*path[:-1], f"{path[-1]}{suffix}"), self._throughput(stats))
             for path, stats in found
             if stats.has_throughputs
         ]
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         with self._lock:
             return {"stats": [(path, s._kind, s._dump()) for path, s in self._stats.items()]}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         loaded = {path: self._stats_from(kind, saved) for path, kind, saved in data["stats"]}
         with self._lock:
             self._replace(loaded)
@@ -327,7 +327,7 @@ class MetricsLogger(Checkpointable):
     def _revive(self, data: Data) -> None:
         self._replace(data["stats"])
 
-    def _stats_from(self, kind: str, saved: dict[str, Any]) -> StatsBase:
+    def _stats_from(self, kind: str, saved: Data) -> StatsBase:
         stats = {**CLASSES, **{cls._kind: cls for cls in self._lookup.values()}}[kind]()
         stats._load(saved)
         return stats

@@ -17,15 +17,18 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def cell(value: Any) -> str:
+def cell(value: object) -> str:
     """A value in a table. A float has six digits, unless it is whole."""
     if isinstance(value, float):
         return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
     return printable(str(value))
 
 
-def strict_json(value: Any) -> Any:
-    """Spells NaN and the infinities as strings, since JSON has no such numbers."""
+def strict_json(value: object) -> Any:
+    """Spells NaN and the infinities as strings, since JSON has no such numbers.
+
+    It does not use `nest.map_leaves`, which would more than double the time to encode a row.
+    """
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)
     if isinstance(value, dict):

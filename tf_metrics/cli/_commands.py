@@ -6,12 +6,13 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
 from tf_metrics import MetricsWarning, __version__
 from tf_metrics._core.text import printable
+
+_Command = Callable[..., None]
 
 _PATH = click.Path(path_type=Path)
 
@@ -20,7 +21,7 @@ _tags = click.option("--tag", "tags", multiple=True, help="Only this tag. May be
 _lower = click.option("--lower-is-better", is_flag=True, help="As for a loss.")
 
 
-def _common(command: Any) -> Any:
+def _common(command: _Command) -> _Command:
     help_runs = "Only runs whose path below the folder matches, such as '*/eval'. May be repeated."
     command = click.option("--json", "as_json", is_flag=True, help="Print JSON.")(command)
     return click.option("--runs", "patterns", multiple=True, metavar="GLOB", help=help_runs)(
@@ -28,16 +29,16 @@ def _common(command: Any) -> Any:
     )
 
 
-def _method(statistic: str, reps: int) -> Callable[[Any], Any]:
+def _method(statistic: str, reps: int) -> Callable[[_Command], _Command]:
     level = click.FloatRange(0, 1, min_open=True, max_open=True)
-    options: list[tuple[str, Any, Any, str]] = [
+    options = [
         ("--statistic", click.Choice(["iqm", "mean", "median"]), statistic, "Across the runs."),
         ("--confidence", level, 0.95, "The level of the intervals."),
         ("--reps", click.IntRange(100, 10**7), reps, "Bootstrap resamples."),
         ("--seed", click.IntRange(0), 0, "For the resampling."),
     ]
 
-    def decorate(command: Any) -> Any:
+    def decorate(command: _Command) -> _Command:
         for name, kind, default, text in reversed(options):
             command = click.option(name, type=kind, default=default, help=text)(command)
         return command
@@ -45,15 +46,15 @@ def _method(statistic: str, reps: int) -> Callable[[Any], Any]:
     return decorate
 
 
-def _run(work: str, as_json: bool, **arguments: Any) -> None:
+def _run(work: str, **arguments: object) -> None:
     """Prints the outcome of a function of `_work`, with each warning or error as one line."""
     import tqdm
 
     from tf_metrics.cli import _output, _work
 
-    said = set()
+    as_json, said = arguments.pop("as_json"), set()
 
-    def warn(message: Any, category: type, *_: Any) -> None:
+    def warn(message: object, category: type, *_: object) -> None:
         if issubclass(category, MetricsWarning) and str(message) not in said:
             said.add(str(message))
             tqdm.tqdm.write(f"Warning: {printable(str(message))}", sys.stderr)
@@ -83,7 +84,7 @@ def commands() -> None:
 @_tags
 @_lower
 @_common
-def summary(**arguments: Any) -> None:
+def summary(**arguments: object) -> None:
     """List each run's tags, with last, best and count."""
     _run("summary", **arguments)
 
@@ -95,7 +96,7 @@ def summary(**arguments: Any) -> None:
 @_method("mean", 2000)
 @click.option("--points", type=click.IntRange(2), default=1000, help="At most this many a tag.")
 @_common
-def aggregate(**arguments: Any) -> None:
+def aggregate(**arguments: object) -> None:
     """Write the seeds as one line with a band, for TensorBoard."""
     _run("aggregate", **arguments)
 
@@ -109,7 +110,7 @@ def aggregate(**arguments: Any) -> None:
 @_lower
 @_method("iqm", 50_000)
 @_common
-def compare(**arguments: Any) -> None:
+def compare(**arguments: object) -> None:
     """Say whether B beats A. Each is a folder of seeds."""
     _run("compare", **arguments)
 
@@ -119,6 +120,6 @@ def compare(**arguments: Any) -> None:
 @click.option("--out", type=_PATH, required=True, help="The CSV file.")
 @_tags
 @_common
-def export(**arguments: Any) -> None:
+def export(**arguments: object) -> None:
     """Write every point as a row of CSV."""
     _run("export", **arguments)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from tf_metrics._core import text
+from tf_metrics._core.types import Data
 from tf_metrics.compare._seeds import Method, score_name
 
 _VERDICTS = {
@@ -18,16 +18,16 @@ _VERDICTS = {
 }
 
 
-def as_json(outcome: dict[str, Any]) -> str:
+def as_json(outcome: Data) -> str:
     return json.dumps(text.strict_json(outcome), indent=2, allow_nan=False)
 
 
-def summary(outcome: dict[str, Any]) -> str:
+def summary(outcome: Data) -> str:
     rows = outcome["rows"]
     return _table([key.replace("_", " ") for key in rows[0]], (row.values() for row in rows))
 
 
-def aggregate(outcome: dict[str, Any]) -> str:
+def aggregate(outcome: Data) -> str:
     rows = ((each["tag"], len(each["runs"]), each["points"]) for each in outcome["tags"])
     command = f"tensorboard --logdir {shlex.quote(text.printable(outcome['out']))}"
     return (
@@ -36,7 +36,7 @@ def aggregate(outcome: dict[str, Any]) -> str:
     )
 
 
-def compare(outcome: dict[str, Any]) -> str:
+def compare(outcome: Data) -> str:
     keys = "name", "runs", "estimate", "low", "high"
     rows = ([group[key] for key in keys] for group in outcome["groups"])
     score = score_name(outcome["last"], outcome["step"])
@@ -56,15 +56,15 @@ def compare(outcome: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def export(outcome: dict[str, Any]) -> str:
+def export(outcome: Data) -> str:
     return f"Wrote {outcome['rows']:,} rows to {text.printable(outcome['out'])}."
 
 
-def _method(outcome: dict[str, Any]) -> Method:
+def _method(outcome: Data) -> Method:
     return Method._make(outcome[field] for field in Method._fields)
 
 
-def _table(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+def _table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     """Text is aligned to the left, and numbers to the right."""
     columns = []
     for name, *values in zip(header, *rows, strict=True):

@@ -12,11 +12,13 @@ import numpy as np
 import tqdm
 
 from tf_metrics._core import alerts
+from tf_metrics._core.types import Data
 from tf_metrics.compare import _board, _csv, _figure, _names, _runs, _seeds, _verdict
 from tf_metrics.compare._bootstrap import ENOUGH_RUNS
 from tf_metrics.compare._curves import Curve
 from tf_metrics.compare._runs import Run
 from tf_metrics.compare._seeds import Method
+from tf_metrics.compare._verdict import Group
 
 Names = Sequence[str]
 # A bar shows on a terminal alone, and only for work that takes a while.
@@ -28,7 +30,7 @@ _SAME_LENGTH = 0.05
 _SAME_SPAN = 2
 
 
-def summary(logdir: Path, tags: Names, patterns: Names, lower_is_better: bool) -> dict[str, Any]:
+def summary(logdir: Path, tags: Names, patterns: Names, lower_is_better: bool) -> Data:
     runs = _read(_find(logdir, patterns))
     chosen = _seeds.tags_of(str(logdir), runs, tags)
     best = np.fmin if lower_is_better else np.fmax
@@ -50,7 +52,7 @@ def summary(logdir: Path, tags: Names, patterns: Names, lower_is_better: bool) -
 
 def aggregate(
     logdir: Path, out: Path, tags: Names, patterns: Names, points: int, **settings: Any
-) -> dict[str, Any]:
+) -> Data:
     method, files = Method(**settings), _find(logdir, patterns)
     _board.check_folder(out)
     if all(paths[0].suffix == _runs.AGGREGATE_SUFFIX for paths in files.values()):
@@ -84,7 +86,7 @@ def compare(
     lower_is_better: bool,
     patterns: Names,
     **settings: Any,
-) -> dict[str, Any]:
+) -> Data:
     method = Method(**settings)
     if plot:
         _figure.check_format(plot)
@@ -95,8 +97,10 @@ def compare(
             run: _seeds.final_score(str(path / run), c, last, step) for run, c in seeds.items()
         }
         values = np.array(list(finals.values()))
-        estimate = dict(zip(("estimate", "low", "high"), method.estimate(values), strict=True))
-        described.append({"name": name, "runs": len(finals), **estimate, "scores": finals})
+        estimate, low, high = method.estimate(values)
+        described.append(
+            Group(name=name, runs=len(finals), estimate=estimate, low=low, high=high, scores=finals)
+        )
         scores[name] = -values if lower_is_better else values
     _warn_if_unlike(curves, last, step)
     if plot:
@@ -109,7 +113,7 @@ def compare(
     return {**asked, "groups": described, "comparisons": verdicts}
 
 
-def export(logdir: Path, out: Path, tags: Names, patterns: Names) -> dict[str, Any]:
+def export(logdir: Path, out: Path, tags: Names, patterns: Names) -> Data:
     files = _find(logdir, patterns)
     inputs = (path for paths in files.values() for path in paths)
     if _runs.is_log(out.resolve()) or (out.exists() and any(map(out.samefile, inputs))):

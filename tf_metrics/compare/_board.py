@@ -11,6 +11,7 @@ from typing import Any
 from tf_metrics.compare._runs import AGGREGATE_SUFFIX, logs_in
 from tf_metrics.compare._seeds import Band
 from tf_metrics.writers import TensorBoardWriter
+from tf_metrics.writers._rows import Row
 
 # What the tags of a band's centre, low, high and counts start with.
 _PREFIXES = "", "interval_low/", "interval_high/", "num_runs/"
@@ -23,7 +24,7 @@ def check_folder(out: Path) -> None:
 
 def write(out: Path, bands: Mapping[str, Band]) -> None:
     """Replaces what an earlier call wrote to `out`."""
-    rows: dict[int, dict[str, Any]] = collections.defaultdict(dict)
+    rows: dict[int, Row] = collections.defaultdict(dict)
     sources = {tag: tag for tag in bands}
     for tag, (steps, *columns) in bands.items():
         series = {prefix + tag: column for prefix, column in zip(_PREFIXES, columns, strict=True)}

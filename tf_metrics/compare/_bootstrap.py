@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 
 from tf_metrics._core import alerts, checks, statistics
+from tf_metrics._core.types import Floats
 from tf_metrics.compare import _estimators
 
 _OWNER = "confidence_interval"
@@ -17,14 +19,16 @@ ENOUGH_RUNS = 10
 # Resamples are drawn about this many numbers at a time, which stays in the processor's cache.
 _CHUNK = 2**16
 
+#: A function of the scores, or of two sets of them.
+Estimator: TypeAlias = Callable[..., SupportsFloat]
 
-STATISTICS: dict[str, Callable[[Any], Any]] = {
+STATISTICS: dict[str, Estimator] = {
     "iqm": _estimators.iqm,
     "mean": np.mean,
     "median": np.median,
 }
 # For each statistic of all scores, its form over the rows of `[resamples, scores]`.
-_OF_ROWS: dict[Any, Any] = {
+_OF_ROWS: dict[Estimator, Callable[[Floats], npt.ArrayLike] | None] = {
     _estimators.iqm: statistics.TABLE["iqm"].of_rows,
     _estimators.optimality_gap: _estimators.gap_of_rows,
     np.mean: statistics.TABLE["mean"].of_rows,
@@ -34,7 +38,7 @@ _OF_ROWS: dict[Any, Any] = {
 
 def confidence_interval(
     scores: Any,
-    statistic: Any = _estimators.iqm,
+    statistic: Estimator = _estimators.iqm,
     *,
     reps: int = 50_000,
     seed: int | None = 0,
@@ -63,6 +67,7 @@ def confidence_interval(
     if not callable(statistic):
         raise TypeError(checks.expected(_OWNER, "a function as the statistic", statistic))
     rng = np.random.default_rng(seed)
+    draws: Iterator[npt.ArrayLike]
     if statistic is _estimators.probability_of_improvement:
         if len(scores) != 2:
             raise ValueError(checks.expected(_OWNER, "the pair (a, b) as the scores", scores))
@@ -89,18 +94,18 @@ def chunks(reps: int, width: int) -> Iterator[int]:
     return (min(size, reps - start) for start in range(0, reps, size))
 
 
-def _of_rows(statistic: Any, shape: tuple[int, ...]) -> Callable[[np.ndarray], Any]:
+def _of_rows(statistic: Estimator, shape: tuple[int, ...]) -> Callable[[Floats], npt.ArrayLike]:
     if isinstance(statistic, functools.partial) and statistic.func is _estimators.optimality_gap:
         return functools.partial(_estimators.gap_of_rows, **statistic.keywords)
-    known = [rows for function, rows in _OF_ROWS.items() if function is statistic]
+    known = [rows for function, rows in _OF_ROWS.items() if rows and function is statistic]
     return known[0] if known else lambda rows: [_one(statistic, row, shape) for row in rows]
 
 
-def _one(statistic: Any, row: np.ndarray, shape: tuple[int, ...]) -> float:
+def _one(statistic: Estimator, row: np.ndarray, shape: tuple[int, ...]) -> float:
     return checks.number(_OWNER, statistic(row.reshape(shape)))
 
 
-def _resamples(table: np.ndarray, reps: int, rng: Any) -> Iterator[np.ndarray]:
+def _resamples(table: np.ndarray, reps: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Yields `[resamples, runs * tasks]`. Each row is a flattened table like the one given."""
     runs, tasks = table.shape
     by_task = table.T.ravel()
@@ -110,7 +115,9 @@ def _resamples(table: np.ndarray, reps: int, rng: Any) -> Iterator[np.ndarray]:
         yield by_task.take(picks + starts)
 
 
-def _improvements(a: np.ndarray, b: np.ndarray, reps: int, rng: Any) -> Iterator[np.ndarray]:
+def _improvements(
+    a: np.ndarray, b: np.ndarray, reps: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
     """A resample is how often each run is drawn, so the comparisons need not be made again."""
     ordered = np.sort(b, axis=0)
     places = [

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+import numpy.typing as npt
 
 from tf_metrics._core import checks, statistics
+from tf_metrics._core.types import Floats
 
 
-def table(owner: str, scores: Any) -> np.ndarray:
+def table(owner: str, scores: npt.ArrayLike) -> np.ndarray:
     """Copies `scores` into float64, shaped `[runs, tasks]`."""
     array = checks.numeric(owner, "numeric scores", scores).astype(np.float64)
     if array.ndim not in (1, 2) or not array.size:
@@ -22,7 +22,7 @@ def table(owner: str, scores: Any) -> np.ndarray:
     return array.reshape(len(array), -1)
 
 
-def pair(owner: str, a: Any, b: Any) -> tuple[np.ndarray, np.ndarray]:
+def pair(owner: str, a: npt.ArrayLike, b: npt.ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     left, right = table(owner, a), table(owner, b)
     if left.shape[1] != right.shape[1]:
         raise ValueError(
@@ -31,7 +31,7 @@ def pair(owner: str, a: Any, b: Any) -> tuple[np.ndarray, np.ndarray]:
     return left, right
 
 
-def iqm(scores: Any) -> float:
+def iqm(scores: npt.ArrayLike) -> float:
     """The mean of the middle half of all scores, `[runs, tasks]` or `[runs]`.
 
     >>> iqm([0, 1, 2, 1000])
@@ -40,7 +40,7 @@ def iqm(scores: Any) -> float:
     return float(statistics.TABLE["iqm"].of(table("iqm", scores).ravel()))
 
 
-def optimality_gap(scores: Any, gamma: float = 1.0) -> float:
+def optimality_gap(scores: npt.ArrayLike, gamma: float = 1.0) -> float:
     """By how much the scores, `[runs, tasks]` or `[runs]`, fall short of `gamma` on average.
 
     >>> optimality_gap([0.5, 3.0])
@@ -49,11 +49,11 @@ def optimality_gap(scores: Any, gamma: float = 1.0) -> float:
     return float(gap_of_rows(table("optimality_gap", scores).ravel(), gamma))
 
 
-def gap_of_rows(rows: np.ndarray, gamma: float = 1.0) -> Any:
+def gap_of_rows(rows: Floats, gamma: float = 1.0) -> Floats | np.float64:
     return gamma - np.minimum(rows, gamma).mean(axis=-1)
 
 
-def probability_of_improvement(a: Any, b: Any) -> float:
+def probability_of_improvement(a: npt.ArrayLike, b: npt.ArrayLike) -> float:
     """The chance that a run of `a` scores above a run of `b`, averaged over the tasks.
 
     >>> probability_of_improvement([2, 3], [1, 2])

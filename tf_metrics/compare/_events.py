@@ -22,7 +22,7 @@ _PROGRESS_BYTES = 2**20
 _FLOAT, _unpack_float = tf.float32.as_datatype_enum, struct.Struct("<f").unpack
 
 
-def read(path: Path, progress: Callable[[int], Any]) -> dict[str, Points]:
+def read(path: Path, progress: Callable[[int], object]) -> dict[str, Points]:
     found: dict[str, Points] = collections.defaultdict(Points)
     # Some writers give a tag's plugin only with its first tensor.
     is_scalar: dict[str, bool] = {}

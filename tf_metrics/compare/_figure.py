@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from tf_metrics import _extras
 from tf_metrics._core.text import printable
 from tf_metrics.compare._seeds import Band
+from tf_metrics.compare._verdict import Group
 
 # Colours and dashes both differ, for colour-blind readers and for print in grey.
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
@@ -33,9 +33,9 @@ def check_format(path: Path) -> None:
 
 
 def draw(
-    path: Path, tag: str, score: str, groups: Sequence[Any], bands: Mapping[str, Band]
+    path: Path, tag: str, score: str, groups: Sequence[Group], bands: Mapping[str, Band]
 ) -> None:
-    """`score` is an axis label. `groups` has the name, scores, estimate, low and high of each."""
+    """`score` is an axis label."""
     import matplotlib
     from matplotlib import figure, ticker
 

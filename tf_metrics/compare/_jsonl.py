@@ -5,11 +5,11 @@ from __future__ import annotations
 import collections
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
 from tf_metrics._core import alerts, checks, nest
+from tf_metrics._core.types import Data
 from tf_metrics.compare._curves import Points
 
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
@@ -19,7 +19,7 @@ class ForeignFileError(ValueError):
     """The file is JSONL, and no log."""
 
 
-def read(path: Path, progress: Callable[[int], Any]) -> dict[str, Points]:
+def read(path: Path, progress: Callable[[int], object]) -> dict[str, Points]:
     found: dict[str, Points] = collections.defaultdict(Points)
     rows = 0
     try:
@@ -50,13 +50,13 @@ def read(path: Path, progress: Callable[[int], Any]) -> dict[str, Points]:
     return found
 
 
-def _add(found: dict[str, Points], row: dict[str, Any]) -> None:
+def _add(found: dict[str, Points], row: Data) -> None:
     step, wall_time = row.pop("step"), row.pop("wall_time", math.nan)
     if type(step) is not int:
         step = checks.integer("the row", "step", step, minimum=0)
     if type(wall_time) is not float:
         wall_time = checks.number("wall_time", wall_time)
-    items: Any = row.items()
+    items: Iterable[tuple[str, object]] = row.items()
     if dict in map(type, row.values()):
         items = ((nest.join(*path), value) for path, value in nest.by_key(row))
     for tag, value in items:

@@ -6,7 +6,6 @@ import collections
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
 from tf_metrics._core import alerts
 from tf_metrics.compare import _curves, _jsonl
@@ -77,7 +76,7 @@ def find(root: Path) -> dict[str, list[Path]]:
     return dict(sorted((seeds or runs).items()))
 
 
-def read_files(files: Iterable[Path], progress: Callable[[int], Any] = lambda size: None) -> Run:
+def read_files(files: Iterable[Path], progress: Callable[[int], object] = lambda size: None) -> Run:
     """Reads one run. `progress` is told of the bytes read."""
     pieces = collections.defaultdict(list)
     for path in files:

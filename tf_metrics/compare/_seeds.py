@@ -5,13 +5,14 @@ from __future__ import annotations
 import difflib
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tf_metrics._core import alerts
+from tf_metrics._core.types import Floats
 from tf_metrics.compare import _curves
-from tf_metrics.compare._bootstrap import STATISTICS, confidence_interval
+from tf_metrics.compare._bootstrap import STATISTICS, Estimator, confidence_interval
 from tf_metrics.compare._curves import Curve
 from tf_metrics.compare._runs import Run
 
@@ -24,7 +25,9 @@ class Method(NamedTuple):
     reps: int
     seed: int
 
-    def interval(self, scores: Any, statistic: Any = None) -> tuple[float, float]:
+    def interval(
+        self, scores: Floats | tuple[Floats, Floats], statistic: Estimator | None = None
+    ) -> tuple[float, float]:
         return confidence_interval(
             scores,
             statistic or STATISTICS[self.statistic],

@@ -5,13 +5,38 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal, TypeAlias, TypedDict
 
 import numpy as np
 
 from tf_metrics.compare._bootstrap import chunks
 from tf_metrics.compare._estimators import half_points, probability_of_improvement
 from tf_metrics.compare._seeds import Method
+
+Verdict: TypeAlias = Literal["better", "worse", "too few runs", "no clear difference"]
+
+
+class Group(TypedDict):
+    """A group's estimate with its interval, and the score of each run."""
+
+    name: str
+    runs: int
+    estimate: float
+    low: float
+    high: float
+    scores: dict[str, float]
+
+
+class Comparison(TypedDict):
+    """How `group` fares against `baseline`. The interval is that of the probability."""
+
+    group: str
+    baseline: str
+    probability_of_improvement: float
+    low: float
+    high: float
+    p_value: float
+    verdict: Verdict
 
 
 def p_value(a: np.ndarray, b: np.ndarray, reps: int, seed: int) -> float:
@@ -33,10 +58,11 @@ def p_value(a: np.ndarray, b: np.ndarray, reps: int, seed: int) -> float:
     return (hits + 1) / (reps + 1)
 
 
-def judge(scores: Mapping[str, np.ndarray], method: Method) -> list[dict[str, Any]]:
+def judge(scores: Mapping[str, np.ndarray], method: Method) -> list[Comparison]:
     """Compares each group with each one before it. Higher scores are better."""
     pairs = list(itertools.combinations(scores, 2))
-    level, found = 1 - method.confidence, []
+    level = 1 - method.confidence
+    found: list[Comparison] = []
     for baseline, name in pairs:
         a, b = scores[baseline], scores[name]
         probability = probability_of_improvement(b, a)
@@ -44,7 +70,7 @@ def judge(scores: Mapping[str, np.ndarray], method: Method) -> list[dict[str, An
         # Bonferroni's correction: each further pair is a further chance of a false verdict.
         p = min(p_value(a, b, method.reps, method.seed) * len(pairs), 1.0)
         if p <= level:
-            verdict = "better" if probability > 0.5 else "worse"
+            verdict: Verdict = "better" if probability > 0.5 else "worse"
         elif 2 * len(pairs) / math.comb(len(a) + len(b), len(a)) > level:
             verdict = "too few runs"
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from tf_metrics._compat.trackable import Checkpointable
@@ -13,8 +13,9 @@ from tf_metrics._core.types import Data
 from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.reporting import _logged, _record
 from tf_metrics.reporting._inbox import Inbox
+from tf_metrics.reporting._record import Episode
 from tf_metrics.reporting._summary import summarize_episodes
-from tf_metrics.reporting._workers import LOG, Workers
+from tf_metrics.reporting._workers import LOG, Member, Shipped, Workers, WorkerSet
 
 _BAD_RECORD = (AttributeError, TypeError, ValueError)
 
@@ -49,11 +50,11 @@ class CollectMetrics(Checkpointable):
 
     def __init__(
         self,
-        workers: Any,
+        workers: Iterable[Member] | WorkerSet,
         min_history: int = 100,
         timeout_seconds: float | None = 180,
         keep_per_episode_custom_metrics: bool = False,
-        selected_workers: Iterable[Any] | None = None,
+        selected_workers: Iterable[Member] | None = None,
         by_steps_trained: bool = False,
         *,
         logger: MetricsLogger | None = None,
@@ -73,16 +74,16 @@ class CollectMetrics(Checkpointable):
         self.logger = MetricsLogger(root=True) if logger is None else _logged.checked(owner, logger)
         self._inbox = Inbox(self.logger)
         self._size = size
-        self._history: collections.deque[Any] = collections.deque(maxlen=size)
-        self._new: list[Any] = []
-        self._trained_before = 0
+        self._history: collections.deque[Episode] = collections.deque(maxlen=size)
+        self._new: list[Episode] = []
+        self._trained_before: float = 0
 
-    def __call__(self, _: Any = None) -> dict[str, Any]:
+    def __call__(self, _: object = None) -> dict[str, Any]:
         """Returns a new report."""
         with self._lock:
             self._workers.ask(self._timeout, self._take, wait_for_late=True)
             self._inbox.deliver()
-            report = self._summarize() | self._counters()
+            report: dict[str, Any] = self._summarize() | self._counters()
             logged = _logged.sections(self.logger)
             report["custom_metrics"].update(logged.pop("custom_metrics"))
             self._history.extend(self._new)
@@ -94,7 +95,9 @@ class CollectMetrics(Checkpointable):
         with self._lock:
             self._workers.ask(self._timeout, self._take, wait_for_late=False)
 
-    def _take(self, worker: Any, answer: Any) -> None:
+    def _take(self, worker: Hashable, answer: object) -> None:
+        episodes: object
+        stats: Shipped
         match answer:
             case Mapping():
                 episodes, stats = (), answer
@@ -117,7 +120,7 @@ class CollectMetrics(Checkpointable):
             self._new = [episode for episode in self._new if _is_sound(episode)]
             return summary()
 
-    def _counters(self) -> dict[str, Any]:
+    def _counters(self) -> dict[str, float]:
         this_iter = _logged.count(self.logger, _logged.TRAINED_THIS_ITER)
         if _logged.is_counter(self.logger, _logged.TRAINED_THIS_ITER):
             before, self._trained_before = self._trained_before, this_iter
@@ -136,7 +139,7 @@ class CollectMetrics(Checkpointable):
         self._workers, self._inbox = Workers(*data["workers"]), Inbox(self.logger)
         self._inbox.load(data["inbox"])
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         with self._lock:
             return {
                 "history": _record.dump(self._history),
@@ -146,10 +149,10 @@ class CollectMetrics(Checkpointable):
                 "logger": self.logger._dump() if self._owns_logger else None,
             }
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         with self._lock:
             history, self._new = (
-                [_record.EpisodeRecord(*fields) for fields in data[key]]
+                list[Episode](_record.EpisodeRecord(*fields) for fields in data[key])
                 for key in ("history", "new")
             )
             self._history = collections.deque(history, maxlen=self._size)
@@ -159,7 +162,7 @@ class CollectMetrics(Checkpointable):
                 self.logger._load(data["logger"])
 
 
-def _is_sound(episode: Any) -> bool:
+def _is_sound(episode: Episode) -> bool:
     try:
         summarize_episodes([episode])
         checks.number("episode_reward", episode.episode_reward)

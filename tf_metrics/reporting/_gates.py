@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from typing import Any
 
 from tf_metrics._compat.trackable import Checkpointable
 from tf_metrics._core import checks
+from tf_metrics._core.types import Data
 from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.reporting import _logged
 
 
-def _interval(owner: str, value: Any) -> float:
+def _interval(owner: str, value: float | None) -> float:
     interval = 0.0 if value is None else checks.number(owner, value)
     if math.isnan(interval):
         raise ValueError(checks.expected(owner, "a number as the interval", value))
@@ -35,7 +35,7 @@ class OncePerTimeInterval:
         self._clock = clock or time.monotonic
         self._opened = -math.inf
 
-    def __call__(self, _: Any = None) -> bool:
+    def __call__(self, _: object = None) -> bool:
         now = self._clock()
         if now - self._opened < self.delay:
             return False
@@ -63,7 +63,7 @@ class OncePerTimestepsElapsed(Checkpointable):
         self._logger = _logged.checked(self._owner, logger)
         self._opened = 0.0
 
-    def __call__(self, _: Any = None) -> bool:
+    def __call__(self, _: object = None) -> bool:
         if self.delay_steps <= 0:
             return True
         now = _logged.count(self._logger, self._key)
@@ -74,8 +74,8 @@ class OncePerTimestepsElapsed(Checkpointable):
         self._opened = now
         return True
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         return {"opened": self._opened}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         self._opened = checks.number(self._owner, data["opened"])

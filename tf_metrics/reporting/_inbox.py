@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable
 
 from tf_metrics._core import nest
 from tf_metrics._core.nest import Path
+from tf_metrics._core.types import Data
 from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.reporting import _logged
-from tf_metrics.reporting._workers import LOG
+from tf_metrics.reporting._workers import LOG, Shipped
 from tf_metrics.stats import LifetimeSumStats, StatsBase
 
 
@@ -22,9 +22,9 @@ class Inbox:
 
     def __init__(self, logger: MetricsLogger) -> None:
         self._logger = logger
-        self._kept: dict[tuple[Any, Path], StatsBase] = {}
+        self._kept: dict[tuple[Hashable, Path], StatsBase] = {}
 
-    def add(self, worker: Any, shipped: Mapping[Any, Any]) -> None:
+    def add(self, worker: Hashable, shipped: Shipped) -> None:
         for path, stats in nest.by_key(shipped):
             is_counter = path in _logged.COUNTERS or isinstance(stats, LifetimeSumStats)
             if is_counter or not isinstance(stats, StatsBase):
@@ -42,14 +42,16 @@ class Inbox:
             _, path = key = next(iter(self._kept))
             self._merge(path, self._kept.pop(key))
 
-    def dump(self) -> list[Any]:
+    def dump(self) -> list[tuple[Path, str, Data]]:
         return [(path, stats._kind, stats._dump()) for (_, path), stats in self._kept.items()]
 
-    def load(self, data: list[Any]) -> None:
+    def load(self, data: list[tuple[Path, str, Data]]) -> None:
         """What was kept stands apart from later answers, since workers have no lasting names."""
-        self._kept = {(object(), path): self._logger._stats_from(*saved) for path, *saved in data}
+        self._kept = {
+            (object(), path): self._logger._stats_from(kind, saved) for path, kind, saved in data
+        }
 
-    def _merge(self, path: Path, stats: Any) -> None:
+    def _merge(self, path: Path, stats: object) -> None:
         """A key that does not fit costs no other key."""
         logger = self._logger
         try:

@@ -15,7 +15,7 @@ TRAINED_THIS_ITER, AGENT_SAMPLED = "num_steps_trained_this_iter", "num_agent_ste
 COUNTERS = (SAMPLED,), (TRAINED,), (AGENT_SAMPLED,)
 
 
-def checked(owner: str, logger: Any) -> MetricsLogger:
+def checked(owner: str, logger: object) -> MetricsLogger:
     if not isinstance(logger, MetricsLogger):
         raise TypeError(checks.expected(owner, "a MetricsLogger as `logger`", logger))
     return logger
@@ -25,7 +25,7 @@ def step_key(by_steps_trained: bool) -> str:
     return TRAINED if by_steps_trained else SAMPLED
 
 
-def check_counter(path: Path, stats: Any) -> None:
+def check_counter(path: Path, stats: object) -> None:
     """Any other statistic would stall the step gate, or put every report on one step."""
     if path in COUNTERS and isinstance(stats, StatsBase) and stats._kind != "lifetime_sum":
         raise ValueError(
@@ -34,7 +34,7 @@ def check_counter(path: Path, stats: Any) -> None:
         )
 
 
-def count(logger: MetricsLogger, key: str) -> Any:
+def count(logger: MetricsLogger, key: str) -> float:
     """The value of a counter, or 0 if nothing was counted."""
     check_counter((key,), logger._stats.get((key,)))
     value = logger.peek(key, default=0)
@@ -54,7 +54,7 @@ def is_logged_here(logger: MetricsLogger, path: Path) -> bool:
 
 def sections(logger: MetricsLogger) -> dict[str, dict[Any, Any]]:
     """Reduces the logger into `timers`, `info` and `custom_metrics`, without its empty keys."""
-    found: dict[str, list[tuple[Path, Any]]] = {"timers": [], "info": [], "custom_metrics": []}
+    found: dict[str, list[tuple[Path, object]]] = {"timers": [], "info": [], "custom_metrics": []}
     with logger._lock:
         logger._start_interval()
         for path, stats in logger._stats.items():
@@ -70,7 +70,7 @@ def sections(logger: MetricsLogger) -> dict[str, dict[Any, Any]]:
     return {section: nest.build(leaves) for section, leaves in found.items()}
 
 
-def _plain(stats: Any) -> dict[str, Any]:
+def _plain(stats: Any) -> dict[str, object]:
     """The values of one key, by the suffix that each adds to its name."""
     rates = {"_throughput": stats.throughputs} if stats.has_throughputs else {}
     if isinstance(stats, LifetimeSumStats):
@@ -81,14 +81,15 @@ def _plain(stats: Any) -> dict[str, Any]:
     return {} if empty else {"": value, **rates}
 
 
-def _timer(stats: StatsBase) -> dict[str, Any]:
+def _timer(stats: StatsBase) -> dict[str, object]:
     units, seconds = stats._work or (0.0, 0.0)
     values = _plain(stats)
-    found = {"_throughput": round(units / seconds, 3)} if seconds else {}
+    found: dict[str, object] = {"_throughput": round(units / seconds, 3)} if seconds else {}
     return {"_time_ms": _milliseconds(values[""]), **found} if values else found
 
 
-def _milliseconds(seconds: Any) -> Any:
+def _milliseconds(seconds: object) -> object:
+    """Unlike `nest.map_leaves`, it leaves a logged namedtuple or dataclass as it is."""
     if isinstance(seconds, dict):
         return {key: _milliseconds(value) for key, value in seconds.items()}
     if isinstance(seconds, list):
@@ -96,5 +97,5 @@ def _milliseconds(seconds: Any) -> Any:
     return round(seconds * 1000, 3) if isinstance(seconds, int | float) else seconds
 
 
-def _whole(number: float) -> Any:
+def _whole(number: float) -> float:
     return int(number) if float(number).is_integer() else number

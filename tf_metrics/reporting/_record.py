@@ -3,10 +3,35 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy.typing as npt
 
 from tf_metrics._core import alerts, checks, state
+
+
+class Episode(Protocol):
+    """An ended episode: an `EpisodeRecord`, or RLlib's `RolloutMetrics`."""
+
+    @property
+    def episode_length(self) -> int: ...
+    @property
+    def episode_reward(self) -> float: ...
+    @property
+    def agent_rewards(self) -> object: ...
+    @property
+    def custom_metrics(self) -> object: ...
+    @property
+    def perf_stats(self) -> object: ...
+    @property
+    def hist_data(self) -> object: ...
+    @property
+    def media(self) -> object: ...
+    @property
+    def episode_faulty(self) -> bool: ...
+    @property
+    def connector_metrics(self) -> object: ...
 
 
 class _Fields(NamedTuple):
@@ -42,13 +67,13 @@ class EpisodeRecord(_Fields):
         cls,
         episode_length: int = 0,
         episode_reward: float = 0,
-        agent_rewards: Any = None,
-        custom_metrics: Any = None,
-        perf_stats: Any = None,
-        hist_data: Any = None,
-        media: Any = None,
+        agent_rewards: Mapping[tuple[Any, Any], float] | None = None,
+        custom_metrics: Mapping[str, npt.ArrayLike] | None = None,
+        perf_stats: Mapping[str, float] | None = None,
+        hist_data: Mapping[str, Iterable[float]] | None = None,
+        media: Mapping[str, object] | None = None,
         episode_faulty: bool = False,
-        connector_metrics: Any = None,
+        connector_metrics: Mapping[str, Mapping[str, Mapping[str, float]]] | None = None,
     ) -> EpisodeRecord:
         # A new dict for each default, so that filling in one record leaves the others alone.
         fields = (
@@ -65,7 +90,7 @@ class EpisodeRecord(_Fields):
         return tuple.__new__(cls, fields)
 
 
-def records(episodes: Any) -> list[Any]:
+def records(episodes: object) -> list[Episode]:
     """Lists `episodes`, after checking that each has the fields of a record."""
     if not isinstance(episodes, Iterable):
         raise TypeError(checks.expected("get_metrics()", "a list of episodes", episodes))
@@ -76,7 +101,7 @@ def records(episodes: Any) -> list[Any]:
     return listed
 
 
-def dump(episodes: Iterable[Any]) -> list[tuple[Any, ...]]:
+def dump(episodes: Iterable[Episode]) -> list[tuple[object, ...]]:
     """Returns records as plain tuples, without the media that saved state cannot hold."""
     saved = []
     for record in map(EpisodeRecord._make, map(operator.attrgetter(*_Fields._fields), episodes)):

@@ -12,9 +12,9 @@ from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.reporting import _logged
 from tf_metrics.reporting._collect import CollectMetrics
 from tf_metrics.reporting._gates import OncePerTimeInterval, OncePerTimestepsElapsed
-from tf_metrics.reporting._workers import LOG
+from tf_metrics.reporting._workers import LOG, Member, WorkerSet
 
-_DEFAULTS: dict[str, Any] = {
+_DEFAULTS = {
     "min_sample_timesteps_per_iteration": 0,
     "min_train_timesteps_per_iteration": 0,
     "min_time_s_per_iteration": 0,
@@ -50,10 +50,10 @@ class StandardMetricsReporting(Checkpointable):
 
     def __init__(
         self,
-        train_op: Iterable[Any],
-        workers: Any,
-        config: Mapping[str, Any],
-        selected_workers: Iterable[Any] | None = None,
+        train_op: Iterable[object],
+        workers: Iterable[Member] | WorkerSet,
+        config: Mapping[str, object],
+        selected_workers: Iterable[Member] | None = None,
         by_steps_trained: bool = False,
         *,
         logger: MetricsLogger | None = None,
@@ -113,9 +113,9 @@ class StandardMetricsReporting(Checkpointable):
     def _revive(self, data: Data) -> None:
         pass
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         return {"collect": self._collect._dump(), "gate": self._step_gate._dump()}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         self._collect._load(data["collect"])
         self._step_gate._load(data["gate"])

@@ -7,18 +7,23 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 
 from tf_metrics._core import checks, statistics
+from tf_metrics.reporting._record import Episode
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 _OWNER = "summarize_episodes"
 
 
 def summarize_episodes(
-    episodes: Iterable[Any],
-    new_episodes: Sequence[Any] | None = None,
+    episodes: Iterable[Episode],
+    new_episodes: Sequence[Episode] | None = None,
     keep_custom_metrics: bool = False,
 ) -> dict[str, Any]:
     """Returns the keys and values of RLlib's function of this name.
@@ -82,7 +87,7 @@ def summarize_episodes(
     }
 
 
-def _detailed(episodes: list[Any]) -> list[Any]:
+def _detailed(episodes: list[Episode]) -> list[Episode]:
     """Those with more than a length and a return. A pass for each field would miss the cache."""
     return [
         episode
@@ -97,16 +102,16 @@ def _detailed(episodes: list[Any]) -> list[Any]:
     ]
 
 
-def _sound(episodes: list[Any]) -> list[Any]:
+def _sound(episodes: list[Episode]) -> list[Episode]:
     return list(itertools.filterfalse(attrgetter("episode_faulty"), episodes))
 
 
-def _filled(episodes: list[Any], field: str) -> Iterator[Any]:
+def _filled(episodes: list[Episode], field: str) -> Iterator[Any]:
     """The values of a field that are not empty."""
     return filter(None, map(attrgetter(field), episodes))
 
 
-def _by_name(dicts: Iterable[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+def _by_name(dicts: Iterable[Mapping[K, V]]) -> dict[K, list[V]]:
     lists = collections.defaultdict(list)
     for each in dicts:
         for name, value in each.items():
@@ -114,26 +119,26 @@ def _by_name(dicts: Iterable[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
     return dict(lists)
 
 
-def _numbers(name: Any, values: list[Any]) -> np.ndarray:
+def _numbers(name: object, values: object) -> np.ndarray:
     return checks.numeric(_OWNER, f"numbers for {name!r}", values)
 
 
 def _spread(
-    name: Any, values: Any, keys: Sequence[str] = ("mean", "min", "max")
+    name: object, values: npt.ArrayLike, keys: Sequence[str] = ("mean", "min", "max")
 ) -> dict[str, float]:
     packed = _numbers(name, values).astype(np.float64).ravel()
     return {key: statistics.TABLE[key].of(packed) if packed.size else math.nan for key in keys}
 
 
-def _means(dicts: Iterable[Mapping[Any, Any]]) -> dict[Any, float]:
+def _means(dicts: Iterable[Mapping[K, float]]) -> dict[K, float]:
     return {
         name: _spread(name, values, ["mean"])["mean"] for name, values in _by_name(dicts).items()
     }
 
 
-def _custom(lists: dict[Any, list[Any]], keep: bool) -> dict[str, Any]:
+def _custom(lists: dict[str, list[npt.ArrayLike]], keep: bool) -> dict[str, object]:
     """A value may be an array. It is then left out whole if it holds a NaN."""
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     for name, values in lists.items():
         try:
             block = _numbers(name, values)

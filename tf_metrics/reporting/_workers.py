@@ -6,21 +6,57 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from tf_metrics._core import checks
+from tf_metrics.reporting._record import Episode
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 LOG = logging.getLogger("tf_metrics.reporting")
 # Gets a worker's key, and its answer.
-Take = Callable[[Any, Any], None]
+Take: TypeAlias = Callable[[Hashable, object], None]
+# The result of a logger's `reduce()`.
+Shipped: TypeAlias = Mapping[Any, object]
 
 
-def _is_actor(worker: Any) -> bool:
+class Worker(Protocol):
+    """A source of metrics in this process."""
+
+    def get_metrics(self) -> Iterable[Episode] | Shipped | tuple[Iterable[Episode], Shipped]:
+        """Returns the episodes ended since the last call, its logger's `reduce()`, or both."""
+
+
+class _RemoteMethod(Protocol):
+    def remote(self) -> Hashable: ...
+
+
+class Actor(Protocol):
+    """The handle of a `Worker` that runs as a Ray actor."""
+
+    def __hash__(self) -> int: ...
+
+    @property
+    def get_metrics(self) -> _RemoteMethod: ...
+
+
+Member: TypeAlias = Worker | Actor
+
+
+class WorkerSet(Protocol):
+    """Workers as RLlib groups them."""
+
+    def local_worker(self) -> Member | None: ...
+    def remote_workers(self) -> Iterable[Member]: ...
+
+
+def _is_actor(worker: Member) -> TypeIs[Actor]:
     return hasattr(worker.get_metrics, "remote")
 
 
-def _key(worker: Any) -> Any:
+def _key(worker: Member) -> Hashable:
     """Two handles of one actor are equal. Other workers need not be hashable."""
     return worker if _is_actor(worker) else id(worker)
 
@@ -28,9 +64,9 @@ def _key(worker: Any) -> Any:
 class _ThreadCall:
     """`get_metrics()` of a worker in this process. A pool's threads would block the exit."""
 
-    def __init__(self, worker: Any) -> None:
+    def __init__(self, worker: Worker) -> None:
         self.worker = worker
-        self._answer: Any = None
+        self._answer: object = None
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._run, name="get_metrics", daemon=True)
         self._thread.start()
@@ -42,12 +78,12 @@ class _ThreadCall:
             self._error = error
 
     @staticmethod
-    def finished(calls: list[Any], deadline: float) -> list[Any]:
+    def finished(calls: list[_ThreadCall], deadline: float) -> list[_ThreadCall]:
         for call in calls:
             call._thread.join(_left(deadline))
         return [call for call in calls if not call._thread.is_alive()]
 
-    def result(self) -> Any:
+    def result(self) -> object:
         if self._error is not None:
             raise RuntimeError(repr(self._error)) from self._error
         return self._answer
@@ -56,18 +92,18 @@ class _ThreadCall:
 class _ActorCall:
     """`get_metrics()` of a Ray actor. Whoever holds its handle has imported Ray."""
 
-    def __init__(self, worker: Any) -> None:
+    def __init__(self, worker: Actor) -> None:
         self.worker = worker
         self._reference = worker.get_metrics.remote()
 
     @staticmethod
-    def finished(calls: list[Any], deadline: float) -> list[Any]:
+    def finished(calls: list[_ActorCall], deadline: float) -> list[_ActorCall]:
         by_reference = {call._reference: call for call in calls}
         wait = sys.modules["ray"].wait
         ready, _ = wait(list(by_reference), num_returns=len(calls), timeout=_left(deadline))
         return [by_reference[reference] for reference in ready]
 
-    def result(self) -> Any:
+    def result(self) -> object:
         return sys.modules["ray"].get(self._reference)
 
 
@@ -90,18 +126,20 @@ class Workers:
     The members are looked up at each round, so they may come and go.
     """
 
-    def __init__(self, workers: Any, selected: Iterable[Any] | None) -> None:
+    def __init__(
+        self, workers: Iterable[Member] | WorkerSet, selected: Iterable[Member] | None
+    ) -> None:
         self._is_set = hasattr(workers, "remote_workers")
         if not (self._is_set or isinstance(workers, Iterable)):
             wanted = "a list of workers, or an object with local_worker() and remote_workers()"
             raise TypeError(checks.expected("CollectMetrics", wanted, workers))
         self._workers: Any = list(workers) if isinstance(workers, Iterator) else workers
         self._selected = None if selected is None else list(selected)
-        self._owed: dict[Any, Any] = {}
-        self._dead: set[Any] = set()
+        self._owed: dict[Hashable, _ActorCall | _ThreadCall] = {}
+        self._dead: set[Hashable] = set()
         self._members()
 
-    def given(self) -> tuple[Any, list[Any] | None]:
+    def given(self) -> tuple[Iterable[Member] | WorkerSet, list[Member] | None]:
         """The arguments that make another like this."""
         return self._workers, self._selected
 
@@ -119,7 +157,9 @@ class Workers:
         for key, worker in members.items():
             if key not in late:
                 try:
-                    self._owed[key] = (_ActorCall if key is worker else _ThreadCall)(worker)
+                    self._owed[key] = (
+                        _ActorCall(worker) if _is_actor(worker) else _ThreadCall(worker)
+                    )
                 except Exception as error:
                     self._note_failure(worker, error)
         awaited = [k for k in members if k in self._owed and (wait_for_late or k not in late)]
@@ -128,10 +168,10 @@ class Workers:
             message = "%d of %d workers gave no metrics within %g s. A later report will have them."
             LOG.warning(message, missing, len(members), timeout)
 
-    def _remote(self) -> Iterable[Any]:
+    def _remote(self) -> Iterable[Member]:
         return self._workers.remote_workers() if self._is_set else self._workers
 
-    def _members(self) -> dict[Any, Any]:
+    def _members(self) -> dict[Hashable, Member]:
         local = self._workers.local_worker() if self._is_set else None
         listed = [] if local is None else [local]
         listed += self._remote() if self._selected is None else self._selected
@@ -141,13 +181,13 @@ class Workers:
                 raise TypeError(checks.expected("CollectMetrics", wanted, worker))
         return {_key(worker): worker for worker in listed}
 
-    def _settle(self, keys: Iterable[Any], deadline: float, take: Take) -> None:
+    def _settle(self, keys: Iterable[Hashable], deadline: float, take: Take) -> None:
         """Waits for the calls of `keys`, and takes their answers in that order."""
         calls = {key: self._owed[key] for key in keys}
-        finished: set[Any] = set()
-        for kind in (_ActorCall, _ThreadCall):
-            if alike := [call for call in calls.values() if type(call) is kind]:
-                finished.update(kind.finished(alike, deadline))
+        actors = [call for call in calls.values() if isinstance(call, _ActorCall)]
+        threads = [call for call in calls.values() if isinstance(call, _ThreadCall)]
+        ready = _ActorCall.finished(actors, deadline) if actors else []
+        finished = {*ready, *_ThreadCall.finished(threads, deadline)}
         for key, call in calls.items():
             if call not in finished:
                 continue
@@ -159,7 +199,7 @@ class Workers:
                 self._note_failure(call.worker, error)
             del self._owed[key]
 
-    def _note_failure(self, worker: Any, error: Exception) -> None:
+    def _note_failure(self, worker: Member, error: Exception) -> None:
         key = _key(worker)
         if not _is_death(error):
             self._dead.discard(key)

@@ -5,21 +5,25 @@ from __future__ import annotations
 import abc
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from tf_metrics._core import checks
 from tf_metrics._core.stopwatch import Stopwatch
 from tf_metrics._core.types import Data
 from tf_metrics._stateful import Stateful
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
 S = TypeVar("S", bound="StatsBase")
+T = TypeVar("T")
 
 # Every class with a `stats_cls_identifier`, by that name. The first to take a name keeps it.
 CLASSES: dict[str, type[StatsBase]] = {}
 
 
-def _on_floats(operation: Callable[[float, float], Any]) -> Any:
-    def method(self: StatsBase, other: Any) -> Any:
+def _on_floats(operation: Callable[[float, float], T]) -> Callable[[StatsBase, object], T]:
+    def method(self: StatsBase, other: object) -> T:
         return (
             operation(float(self), float(other)) if hasattr(other, "__float__") else NotImplemented
         )
@@ -44,7 +48,7 @@ class StatsBase(Stateful, abc.ABC):
     has_throughputs = False
     _parts = ("_stopwatch",)
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         cls._kind = getattr(cls, "stats_cls_identifier", cls.__name__)
         if "stats_cls_identifier" in vars(cls):
@@ -86,7 +90,7 @@ class StatsBase(Stateful, abc.ABC):
         self._work = self._work and (0.0, 0.0)
         return result
 
-    def merge(self, incoming_stats: Iterable[StatsBase]) -> None:
+    def merge(self: S, incoming_stats: Iterable[S]) -> None:
         """Adds all that `incoming_stats` hold, evicting nothing. They are left as they are."""
         incoming = list(incoming_stats)
         self._check_merge(incoming)
@@ -97,12 +101,12 @@ class StatsBase(Stateful, abc.ABC):
         for other in incoming:
             self._count_like(other)
 
-    def clone(self: S, init_overrides: Mapping[str, Any] | None = None) -> S:
+    def clone(self: S, init_overrides: Mapping[str, object] | None = None) -> S:
         """Returns an empty Stats with these settings, except for `init_overrides`."""
         return type(self)(**{**self._settings(), **(init_overrides or {})})
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> StatsBase:
+    def from_state(cls, state: Mapping[str, object]) -> StatsBase:
         """Makes a Stats from the result of `get_state`, settings included."""
         kind = state.get("kind") if isinstance(state, Mapping) else None
         found = cls if hasattr(cls, "stats_cls_identifier") else CLASSES.get(str(kind))
@@ -164,15 +168,15 @@ class StatsBase(Stateful, abc.ABC):
     def _after_reduce(self) -> None:
         """Forgets what a reduce hands over."""
 
-    def _accept(self, value: Any) -> Any:
+    def _accept(self, value: object) -> object:
         """Returns `value` in a form that `push` is sure to take, or raises."""
         return value
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Data:
         """The constructor's arguments."""
         return {"is_root": self.is_root, "is_leaf": self.is_leaf}
 
-    def _check_merge(self, incoming: list[StatsBase]) -> None:
+    def _check_merge(self, incoming: list[Self]) -> None:
         if self.is_leaf:
             raise ValueError(f"{self._owner}: merge() needs is_leaf=False, and this is a leaf.")
         for other in incoming:
@@ -182,15 +186,15 @@ class StatsBase(Stateful, abc.ABC):
     def _check_shipped(self) -> None:
         """Raises if merging such a Stats round after round would count something twice."""
 
-    def _hand_to(self, other: Any) -> None:
+    def _hand_to(self, other: Self) -> None:
         """Gives all that is held to a clone, as if it had been pushed there after its own."""
         self._continue_in(other)
         other._count_like(self)
 
-    def _continue_in(self, other: Any) -> None:
+    def _continue_in(self, other: Self) -> None:
         other._absorb(self._held())
 
-    def _count_like(self, other: Any) -> None:
+    def _count_like(self, other: Self) -> None:
         """Adds what `other` has counted for a rate."""
         if other._work:
             self._count_work(*other._work)
@@ -206,9 +210,9 @@ class StatsBase(Stateful, abc.ABC):
     def _revive(self, data: Data) -> None:
         self._stopwatch = Stopwatch()
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         return {"settings": self._settings(), "work": self._work, "latest": self._latest}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         type(self).__init__(self, **data["settings"])
         self._work, self._latest = data["work"], data["latest"]

@@ -13,7 +13,7 @@ Settings = tuple[Any, ...]
 _NAMES = ("reduce", "window", "ema_coeff", "percentiles", "with_throughput")
 
 
-def in_order(settings: Mapping[str, Any]) -> Settings:
+def in_order(settings: Mapping[str, object]) -> Settings:
     if unknown := sorted(settings.keys() - set(_NAMES)):
         raise TypeError(checks.expected("MetricsLogger", f"settings among {_NAMES}", unknown))
     return tuple(settings.get(name) for name in _NAMES)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, SupportsFloat
 
 from tf_metrics._core import checks
 from tf_metrics._core.checks import PLAIN_NUMBERS
 from tf_metrics._core.statistics import NOTHING, TABLE, Part
+from tf_metrics._core.types import Data
 from tf_metrics.stats._numbers import NumberStats
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class EmaStats(NumberStats):
@@ -36,7 +40,7 @@ class EmaStats(NumberStats):
         super().__init__(is_root, is_leaf, horizon=math.ceil(64 / self._coeff))
         self._average = math.nan
 
-    def push(self, value: Any) -> None:
+    def push(self, value: SupportsFloat) -> None:
         """Adds a number."""
         if type(value) not in PLAIN_NUMBERS or self._waiting:
             self._push_slowly(value)
@@ -53,16 +57,16 @@ class EmaStats(NumberStats):
     def _own(self) -> Part:
         return NOTHING if math.isnan(self._average) else ([self._average], 1, 1)
 
-    def _continue_in(self, other: Any) -> None:
+    def _continue_in(self, other: Self) -> None:
         if (held := self._held())[1]:
             other._merged = held  # An average already holds its own past.
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Data:
         return {**super()._settings(), "ema_coeff": self._coeff}
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         return {**super()._dump(), "average": self._average}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         super()._load(data)
         self._average = float(data["average"])

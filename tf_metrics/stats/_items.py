@@ -8,11 +8,12 @@ import math
 from typing import Any
 
 from tf_metrics._core import checks
+from tf_metrics._core.types import Data
 from tf_metrics.stats._base import StatsBase
 from tf_metrics.stats._series import leaf_window
 
 
-def _snapshot(item: Any) -> Any:
+def _snapshot(item: object) -> object:
     """Copies an item, with a tensor as a number or an array."""
     value = checks.on_host(item)
     return (
@@ -27,28 +28,28 @@ class _Items(StatsBase):
 
     def __init__(self, size: int | None, is_root: bool, is_leaf: bool) -> None:
         super().__init__(is_root, is_leaf)
-        self._items: collections.deque[Any] = collections.deque(maxlen=size)
+        self._items: collections.deque[object] = collections.deque(maxlen=size)
 
-    def push(self, item: Any) -> None:
+    def push(self, item: object) -> None:
         """Adds a copy of any object. A PyTorch tensor stays on its device until it is read."""
         self._items.append(item.detach().clone() if hasattr(item, "detach") else _snapshot(item))
 
-    def _held(self) -> list[Any]:
+    def _held(self) -> list[object]:
         return [_snapshot(item) for item in self._items]
 
-    def _combine(self, parts: list[list[Any]]) -> list[Any]:
+    def _combine(self, parts: list[list[object]]) -> list[object]:
         return [item for part in parts for item in part]
 
-    def _absorb(self, part: list[Any]) -> None:
+    def _absorb(self, part: list[object]) -> None:
         self._items.extend(part)
 
     def _after_reduce(self) -> None:
         self._items.clear()
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         return {**super()._dump(), "items": self._held()}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         super()._load(data)
         self._absorb(data["items"])
 
@@ -64,7 +65,7 @@ class ItemStats(_Items):
     def __len__(self) -> int:
         return 1
 
-    def _present(self, part: list[Any], compile: bool) -> Any:
+    def _present(self, part: list[object], compile: bool) -> object:
         item = part[-1] if part else None
         return item if compile else [item]
 
@@ -91,8 +92,8 @@ class ItemSeriesStats(_Items):
     def __len__(self) -> int:
         return len(self._items)
 
-    def _present(self, part: list[Any], compile: bool) -> list[Any]:
+    def _present(self, part: list[object], compile: bool) -> list[object]:
         return list(part)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Data:
         return {**super()._settings(), "window": self._window}

@@ -7,10 +7,11 @@ import collections
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import SupportsFloat
 
 from tf_metrics._core import checks
 from tf_metrics._core.statistics import NOTHING, Part, Statistic
+from tf_metrics._core.types import Data, Nest
 from tf_metrics.stats._base import StatsBase
 
 
@@ -31,13 +32,13 @@ class NumberStats(StatsBase):
         super().__init__(is_root, is_leaf)
         self._merged: Part = NOTHING
         # Tensors not yet read, and to keep the order, the numbers that came after them.
-        self._waiting: collections.deque[Any] = collections.deque(maxlen=horizon)
+        self._waiting: collections.deque[Nest] = collections.deque(maxlen=horizon)
 
     @abc.abstractmethod
     def _own(self) -> Part:
         """A part for the values pushed here and not yet moved to `_merged`."""
 
-    def _accept(self, value: Any) -> Any:
+    def _accept(self, value: Nest) -> SupportsFloat:
         torch = sys.modules.get("torch")
         if torch is None or not isinstance(value, torch.Tensor):
             return checks.number(self._owner, value)
@@ -47,7 +48,7 @@ class NumberStats(StatsBase):
             )
         return value.detach().reshape(()).clone()
 
-    def _push_slowly(self, value: Any) -> None:
+    def _push_slowly(self, value: SupportsFloat) -> None:
         value = self._accept(value)
         if type(value) is float and not self._waiting:
             self.push(value)
@@ -71,18 +72,18 @@ class NumberStats(StatsBase):
     def _absorb(self, part: Part) -> None:
         self._merged = self._combine([self._merged, part])
 
-    def _present(self, part: Part, compile: bool) -> Any:
+    def _present(self, part: Part, compile: bool) -> object:
         value = self._statistic.finish(part)
         return value if compile else [value]
 
     def _after_reduce(self) -> None:
         self._merged = NOTHING
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         self._read_waiting()
         return {**super()._dump(), "merged": self._merged}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         super()._load(data)
         terms, count, size = data["merged"]
         self._merged = [float(term) for term in terms], int(count), int(size)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from tf_metrics._core import checks, statistics
 from tf_metrics._core.checks import PLAIN_NUMBERS
 from tf_metrics._core.statistics import TABLE, Part, Statistic
+from tf_metrics._core.types import Data, Floats, Nest
 from tf_metrics.history_buffer import HistoryBuffer
 from tf_metrics.stats._numbers import NumberStats, part_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 # Without a window, values are folded into a few terms this many at a time.
 _BLOCK = 256
@@ -59,9 +63,9 @@ class SeriesStats(NumberStats):
         self._binds = size is not None
         self._folds = size is None and self._device_fold is not None
         self._room = _BLOCK if self._folds else -1  # Pushes until the next fold.
-        self._on_device: dict[Any, tuple[Any, Any, int]] = {}
+        self._on_device: dict[Hashable, tuple[Nest, Nest, int]] = {}
 
-    def push(self, value: Any) -> None:
+    def push(self, value: Nest) -> None:
         """Adds a number."""
         if type(value) not in PLAIN_NUMBERS or self._waiting:
             self._push_slowly(value)
@@ -78,7 +82,7 @@ class SeriesStats(NumberStats):
     def __len__(self) -> int:
         return self._held()[2]
 
-    def _np_reduce_fn(self, values: np.ndarray) -> Any:
+    def _np_reduce_fn(self, values: Floats) -> object:
         raise NotImplementedError(f"{self._owner} defines no _np_reduce_fn(values).")
 
     @property
@@ -88,7 +92,7 @@ class SeriesStats(NumberStats):
     def _own(self) -> Part:
         return part_of(self._recent._tail(None).tolist())
 
-    def _continue_in(self, other: Any) -> None:
+    def _continue_in(self, other: Self) -> None:
         if self._binds:
             self._read_waiting()
             other._recent._append(self._recent._tail(None))
@@ -123,13 +127,13 @@ class SeriesStats(NumberStats):
             _, (term, count, size) = self._on_device.popitem()
             self._absorb(([float(term)], int(count), size))
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Data:
         return {**super()._settings(), "window": self._window}
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> Data:
         return {**super()._dump(), "recent": self._recent._dump()}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         super()._load(data)
         self._recent._load(data["recent"])
 
@@ -191,18 +195,18 @@ class PercentilesStats(SeriesStats):
             raise ValueError(checks.expected(self._owner, "percentiles from 0 to 100", percentiles))
         self._percentiles = list(levels)
 
-    def _present(self, part: Part, compile: bool) -> Any:
+    def _present(self, part: Part, compile: bool) -> list[float] | dict[float, float]:
         if not compile:
             return sorted(part[0])
         found = statistics.quantiles(np.array(part[0], float), [p / 100 for p in self._percentiles])
         return dict(zip(self._percentiles, found, strict=True))
 
-    def _check_merge(self, incoming: list[Any]) -> None:
+    def _check_merge(self, incoming: list[Self]) -> None:
         super()._check_merge(incoming)
         for other in incoming:
             if other._percentiles != self._percentiles:
                 wanted = f"the percentiles {self._percentiles} to merge"
                 raise ValueError(checks.expected(self._owner, wanted, other._percentiles))
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Data:
         return {**super()._settings(), "percentiles": self._percentiles}

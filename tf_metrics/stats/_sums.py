@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tf_metrics._core import statistics
 from tf_metrics._core.statistics import TABLE, Part
+from tf_metrics._core.types import Data
 from tf_metrics.stats._series import SeriesStats
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class SumStats(SeriesStats):
@@ -59,7 +63,7 @@ class SumStats(SeriesStats):
         own = total - sum(self._recent._tail(None).tolist()) if count > len(self._recent) else 0.0
         return own + self._evicted_elsewhere
 
-    def _count_like(self, other: Any) -> None:
+    def _count_like(self, other: Self) -> None:
         super()._count_like(other)
         self._evicted_elsewhere += other._evicted()
 
@@ -68,10 +72,10 @@ class SumStats(SeriesStats):
         self._evicted_elsewhere = 0.0
         self._reduced = time.perf_counter(), 0.0
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Data:
         return {**super()._settings(), "with_throughput": self.has_throughputs}
 
-    def _load(self, data: dict[str, Any]) -> None:
+    def _load(self, data: Data) -> None:
         super()._load(data)
         self._reduced = self._restored = self._mark()
 
@@ -103,7 +107,7 @@ class LifetimeSumStats(SumStats):
     def __len__(self) -> int:
         return 1
 
-    def _present(self, part: Part, compile: bool) -> Any:
+    def _present(self, part: Part, compile: bool) -> float | list[float]:
         total = statistics.exact_sum(part[0])
         return total if compile else [total]
 
@@ -120,5 +124,5 @@ class LifetimeSumStats(SumStats):
         else:
             super()._after_reduce()
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Data:
         return {key: value for key, value in super()._settings().items() if key != "window"}

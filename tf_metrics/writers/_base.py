@@ -5,9 +5,11 @@ from __future__ import annotations
 import abc
 import os
 import threading
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any, SupportsInt, TypeVar
 
 from tf_metrics._core import alerts, checks
+from tf_metrics._core.types import Metric
 from tf_metrics.writers import _rows
 
 W = TypeVar("W", bound="Writer")
@@ -32,7 +34,7 @@ class Writer(abc.ABC):
         self._lock = threading.RLock()
         self._closed = False
 
-    def write(self, step: Any, values: Any) -> None:
+    def write(self, step: SupportsInt, values: Mapping[Any, object] | Iterable[Metric]) -> None:
         """Writes one row. A refused row writes nothing.
 
         Args:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
 from tf_metrics._core.text import cell, printable
 from tf_metrics.writers._base import Writer
-from tf_metrics.writers._rows import Row, describe
+from tf_metrics.writers._rows import Row, Value, describe
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Value) -> str:
     if isinstance(value, np.ndarray):
         return ", ".join(f"{name} {_cell(x)}" for name, x in describe(value).items())
     return cell(value)

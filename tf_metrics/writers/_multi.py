@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Literal, Protocol
 
 from tf_metrics._core import alerts, checks
 from tf_metrics.writers._base import Writer
@@ -14,6 +14,14 @@ class _WriterFailed(alerts.MetricsWarning, RuntimeWarning):
     pass
 
 
+class _Destination(Protocol):
+    """A `Writer`, or any object with its methods."""
+
+    def write(self, step: int, values: Row, /) -> object: ...
+    def flush(self) -> object: ...
+    def close(self) -> object: ...
+
+
 class MultiWriter(Writer):
     """Passes each call to all of `writers`.
 
@@ -21,7 +29,7 @@ class MultiWriter(Writer):
     the row has gone nowhere, and the first error is raised.
     """
 
-    def __init__(self, writers: Iterable[Any]) -> None:
+    def __init__(self, writers: Iterable[_Destination]) -> None:
         super().__init__()
         self.writers = list(writers)
         for writer in self.writers:
@@ -37,7 +45,7 @@ class MultiWriter(Writer):
     def _close(self) -> None:
         self._each("close")
 
-    def _each(self, method: str, *args: Any) -> None:
+    def _each(self, method: Literal["write", "flush", "close"], *args: object) -> None:
         failures = []
         for writer in self.writers:
             try:

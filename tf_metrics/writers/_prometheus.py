@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from tf_metrics import _extras
 from tf_metrics._core import checks
 from tf_metrics._core.text import encodable
 from tf_metrics.writers._base import Writer
-from tf_metrics.writers._rows import Row, describe
+from tf_metrics.writers._rows import Row, Value, describe
+
+if TYPE_CHECKING:
+    from tf_metrics.gauges import GaugeMetric
 
 _STEP = "tf_metrics_step"
 # Without a label, a series of this name would replace Prometheus' own health of the target.
@@ -24,7 +27,7 @@ def _identifier(text: str) -> str:
     return re.sub(r"^_{2,}", "_", re.sub(r"\W|^(?=\d)|^$", "_", text, flags=re.ASCII))
 
 
-def _series(labels: dict[str, str], value: Any) -> Iterator[tuple[dict[str, str], float]]:
+def _series(labels: dict[str, str], value: Value) -> Iterator[tuple[dict[str, str], float]]:
     if isinstance(value, str):
         yield {**labels, "text": value}, 1.0
     elif isinstance(value, np.ndarray) and value.ndim:
@@ -49,7 +52,9 @@ class PrometheusWriter(Writer):
         port: The port in use.
     """
 
-    def __init__(self, port: int, host: str = "127.0.0.1", gauges: Iterable[Any] = ()) -> None:
+    def __init__(
+        self, port: int, host: str = "127.0.0.1", gauges: Iterable[GaugeMetric] = ()
+    ) -> None:
         super().__init__()
         self._client = _extras.require("prometheus_client", "prometheus")
         self._gauges = list(gauges)
@@ -69,7 +74,7 @@ class PrometheusWriter(Writer):
         """Returns the metric families of one scrape. `prometheus_client` calls this."""
         families: dict[str, Any] = {}
 
-        def add(name: str, description: str, labels: dict[str, str], value: Any) -> None:
+        def add(name: str, description: str, labels: dict[str, str], value: Value) -> None:
             if name not in families:
                 families[name] = self._client.Metric(name, description, "gauge")
             for series_labels, number in _series(labels, value):
