@@ -1,10 +1,14 @@
 """Steps to feed to metrics, and a plain reference for what they add up to."""
 
+import collections
+
 import numpy as np
 
 from tf_metrics.trajectory import Trajectory
 
 FIRST, MID, LAST = 0, 1, 2
+# What one lane saw at one step.
+Moment = collections.namedtuple("Moment", "reward discount action")
 
 
 def step(now, then, reward=1.0, discount=None, action=()):
@@ -52,7 +56,13 @@ def stack(steps, axis=1):
 
 
 class Reference:
-    """The rules of episodes, one lane and one step at a time."""
+    """The rules of episodes, one lane and one step at a time.
+
+    Attributes:
+        given: Each trajectory that it was called with.
+        moments: Each step of a lane that counts.
+        episodes: The moments of each episode that has ended.
+    """
 
     def __init__(self, discount=1.0):
         self.discount = discount
@@ -60,20 +70,29 @@ class Reference:
 
     def reset(self):
         self.lanes, self.returns, self.lengths, self.truncated, self.steps = {}, [], [], [], 0
+        self.given, self.moments, self.episodes, self.shown_mid = [], [], [], False
 
     def __call__(self, trajectory):
-        batched = trajectory.step_type.ndim
-        fields = trajectory.step_type, trajectory.next_step_type, trajectory.reward
-        rows = (x if batched else [x] for x in (*fields, trajectory.discount))
-        for lane, (now, then, reward, discount) in enumerate(zip(*rows, strict=True)):
-            if now == LAST:
+        self.given.append(trajectory)
+        types = trajectory.step_type, trajectory.next_step_type
+        self.shown_mid |= any(np.any(each == MID) for each in types)
+        action = np.zeros_like(types[0]) if np.size(trajectory.action) == 0 else trajectory.action
+        fields = *types, np.asarray(trajectory.reward, float), trajectory.discount, action
+        rows = (x if types[0].ndim else [x] for x in fields)
+        for lane, (now, then, *seen) in enumerate(zip(*rows, strict=True)):
+            is_bandit = now == then == LAST and not self.shown_mid
+            if now == LAST and not is_bandit:
                 continue
-            self.steps += 1
-            if now == FIRST:
+            if now == FIRST or is_bandit:
                 self.lanes[lane] = []
-            self.lanes.setdefault(lane, []).append(np.asarray(reward, float))
+            self.steps += 1
+            self.moments.append(Moment(*seen))
+            self.lanes.setdefault(lane, []).append(self.moments[-1])
             if then == LAST:
-                rewards = self.lanes.pop(lane)
-                self.returns.append(sum(r * self.discount**k for k, r in enumerate(rewards)))
-                self.lengths.append(len(rewards))
-                self.truncated.append(discount != 0)
+                self._end(self.lanes.pop(lane))
+
+    def _end(self, moments):
+        self.episodes.append(moments)
+        self.returns.append(sum(m.reward * self.discount**k for k, m in enumerate(moments)))
+        self.lengths.append(len(moments))
+        self.truncated.append(moments[-1].discount != 0)
