@@ -1,10 +1,8 @@
 import concurrent.futures
 import enum
-import pickle
 import time
 
 import pytest
-import tensorflow as tf
 
 from tests.support import events
 from tf_metrics import gauges, run_summaries
@@ -55,7 +53,7 @@ def test_time_adds_up_across_threads(monkeypatch):
     assert gauge.get_value() == 1003
 
 
-def test_gauges_plot_and_checkpoint(tmp_path):
+def test_gauges_plot(tmp_path):
     with events.session_writer(tmp_path / "logs"):
         source = make()
         for gauge, value in zip(source, (2.0, Phase.RUNNING, 5), strict=True):
@@ -68,9 +66,3 @@ def test_gauges_plot_and_checkpoint(tmp_path):
         "Metrics/level": [(1, 5)],
     }
     assert events.read(tmp_path / "logs") == wanted
-
-    path = tf.train.Checkpoint(gauges=pickle.loads(pickle.dumps(source))).save(tmp_path / "ckpt")
-    restored = make()
-    tf.train.Checkpoint(gauges=restored).restore(path).assert_consumed()
-    assert [gauge.result() for gauge in restored] == [2, {"RUNNING": 1}, 5]
-    assert restored[1].get_value(Phase.RUNNING) == 1

@@ -113,6 +113,19 @@ def test_a_refused_call_changes_nothing(refused):
     assert history.values() == [(1, 0)]
 
 
+@pytest.mark.parametrize("arguments", [(10**400, 1), (10**400,), (1, 10**400)])
+def test_a_number_past_any_float_is_refused(arguments):
+    history = HistoryBuffer()
+    history.update(1, 5)
+    with pytest.raises((TypeError, ValueError), match="HistoryBuffer: expected"):
+        history.update(*arguments)
+    assert (history.values(), history.global_avg()) == ([(1, 5)], 1)
+
+
+def test_an_empty_one_makes_a_small_pickle():
+    assert len(pickle.dumps(HistoryBuffer())) < 1000
+
+
 def test_an_entry_takes_at_most_20_bytes():
     size = 100_000
     tracemalloc.start()

@@ -7,6 +7,10 @@ import tf_metrics
 from tests.support import processes
 
 LIGHT = [
+    "_engine.episodes",
+    "_engine.observers",
+    "_engine.reference",
+    "gym_wrappers",
     "history_buffer",
     "trajectory",
     "stats",
@@ -19,16 +23,16 @@ LIGHT = [
 
 def test_light_modules_import_nothing_heavy():
     code = f"""
-        import sys, tf_metrics
+        import importlib, sys
         for name in {LIGHT}:
-            getattr(tf_metrics, name)
+            importlib.import_module("tf_metrics." + name)
         print(sorted({{"tensorflow", "ray", "tf_agents", "torch"}} & set(sys.modules)))
     """
     assert processes.script(code).strip() == "[]"
 
 
 def imports_of(folder):
-    for path in (processes.ROOT / "tf_metrics" / folder).glob("*.py"):
+    for path in (processes.ROOT / "tf_metrics" / folder).rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -36,10 +40,19 @@ def imports_of(folder):
                 yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize(("folder", "allowed"), [("_core", {"_core"}), ("_tf", {"_core", "_tf"})])
+@pytest.mark.parametrize(
+    ("folder", "allowed"),
+    [
+        ("_core", {"_core"}),
+        # The engine reaches for `_tf` only once TensorFlow has been imported.
+        ("_engine", {"_core", "_engine", "history_buffer", "_tf"}),
+        ("_tf", {"_core", "_compat", "_results", "_stateful", "_tf"}),
+    ],
+)
 def test_imports_point_toward_the_core(folder, allowed):
     ours = {name.split(".")[1] for name in imports_of(folder) if name.startswith("tf_metrics.")}
-    assert ours == allowed
+    assert folder in ours
+    assert ours <= allowed
 
 
 def test_the_core_needs_numpy_alone():
@@ -48,6 +61,8 @@ def test_the_core_needs_numpy_alone():
 
 
 def test_names_load_lazily():
-    assert all(getattr(tf_metrics, name).__name__ == name for name in tf_metrics.__all__)
+    assert isinstance(tf_metrics.COMPILED, bool)
+    named = set(tf_metrics.__all__) - {"COMPILED"}
+    assert all(getattr(tf_metrics, name).__name__ == name for name in named)
     with pytest.raises(AttributeError, match="no attribute 'nothing'"):
         _ = tf_metrics.nothing

@@ -102,6 +102,36 @@ def test_a_result_that_takes_its_shape_later(plot):
     assert found == {"Metrics/R/a": [(0, 1)], "Metrics/R/b/0": [(0, 2)], "Metrics/R/b/1": [(0, 3)]}
 
 
+def test_a_label_that_comes_later_gets_a_tag(plot):
+    metric = py_metrics.EpisodeReturnMetric("R", by=lambda step: "won" if step.reward > 0 else 0)
+    changes = [lambda: None, lambda: feed(metric, episode(3)), lambda: feed(metric, episode(-1))]
+    assert plot(metric, changes=changes) == {
+        "Metrics/R/won": [(0, 3), (0, 3)],
+        "Metrics/R/0": [(0, -1)],
+    }
+
+
+@pytest.mark.parametrize(
+    ("settings", "tag", "others"),
+    [
+        ({"statistic": "histogram"}, "Metrics/R", {}),
+        ({"statistic": "histogram", "by": lambda step: "a"}, "Metrics/R/a", {}),
+        (
+            {"statistic": {"all": "histogram", "range": np.ptp}},
+            "Metrics/R/all",
+            {"Metrics/R/range": [(0, 0), (0, 50)]},
+        ),
+    ],
+)
+def test_a_growing_window_is_one_histogram(plot, settings, tag, others, tmp_path):
+    metric = py_metrics.EpisodeReturnMetric("R", **settings)
+    shares = [], episode(10), episode(60) + episode(20)
+    found = plot(metric, changes=[lambda some=some: feed(metric, some) for some in shares])
+    (_, one), (_, three) = found.pop(tag)
+    assert (events.extent(one)[2], events.extent(three)) == (1, pytest.approx((10, 60, 3)))
+    assert (events.plugin(tmp_path, tag), found) == ("histograms", others)
+
+
 def test_a_dict_of_numbers_and_text(plot):
     found = plot(Fixed({"score": 1, "note": "é"}))
     assert found == {"Metrics/M/score": [(0, 1)], "Metrics/M/note": [(0, "é".encode())]}

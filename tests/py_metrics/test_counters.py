@@ -41,6 +41,17 @@ def test_steps_per_second_follows_the_recent_pace():
     assert py_metrics.StepsPerSecond.aggregate([metric, metric]) == pytest.approx(10)
 
 
+def test_steps_per_second_forgets_a_pause():
+    clock = Clock()
+    metric = py_metrics.StepsPerSecond(window_seconds=60, clock=clock)
+    run(metric, clock, 6000, 60)
+    assert metric.result() == pytest.approx(100)
+    clock.now += 600
+    assert metric.result() == 0
+    run(metric, clock, 5900, 59)
+    assert metric.result() == pytest.approx(98.3, abs=0.5)
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint8])
 def test_counters_take_any_batch_size(dtype):
     steps, episodes = py_metrics.EnvironmentSteps(), py_metrics.NumberOfEpisodes()

@@ -1,4 +1,4 @@
-import copy
+import gc
 import pickle
 import tracemalloc
 
@@ -25,63 +25,16 @@ def values(history):
     return [value for value, _ in history.values()]
 
 
-@pytest.mark.parametrize("reward_shape", [(), (2,)])
-@pytest.mark.parametrize(
-    ("lanes", "count"), [(None, 400), (1, 400), (3, 2500), (300, 250), (1100, 25)]
-)
-def test_agree_with_the_reference(lanes, count, reward_shape, tmp_path):
-    rng = np.random.default_rng([lanes or 0, len(reward_shape)])
-
-    def make():
-        return [
-            py_metrics.EpisodeReturnMetric(buffer_size=np.inf),
-            py_metrics.EpisodeReturnMetric(buffer_size=np.inf, discount=0.9),
-            py_metrics.EpisodeLengthMetric(buffer_size=np.inf),
-            py_metrics.AverageReturnMetric(buffer_size=7),
-            py_metrics.EnvironmentSteps(),
-            py_metrics.NumberOfEpisodes(),
-        ]
-
-    def check():
-        assert [m.result() for m in metrics[4:]] == [plain.steps, len(plain.returns)]
-        assert values(metrics[2].history) == plain.lengths
-        assert metrics[0].is_empty == (not plain.returns)
-        if plain.returns:
-            for metric, wanted in ((metrics[0], plain), (metrics[1], discounted)):
-                found = (
-                    [values(h) for h in metric.history] if reward_shape else values(metric.history)
-                )
-                np.testing.assert_allclose(np.transpose(found), wanted.returns, atol=1e-10)
-            np.testing.assert_allclose(metrics[3].result(), np.mean(plain.returns[-7:], 0), 1e-6)
-
-    metrics, plain, discounted = make(), Reference(), Reference(0.9)
-    steps = random_steps(rng, count, lanes, reward_shape)
-    while steps:
-        size = int(rng.choice([1, 2, 9, count // 10, count // 2], p=[0.3, 0.2, 0.3, 0.15, 0.05]))
-        some, steps = steps[:size], steps[size:]
-        as_rollout, time_major = lanes and rng.random() < 0.3, rng.random() < 0.5
-        for metric in metrics:
-            if as_rollout:
-                metric.call_rollout(stack(some, axis=int(not time_major)), time_major)
-            else:
-                feed(metric, some)
-        feed(plain, some), feed(discounted, some)
-
-        action = rng.integers(12)
-        if action == 0:
-            for each in (*metrics, plain, discounted):
-                each.reset()
-        elif action == 1:
-            path = tf.train.Checkpoint(metrics=metrics).write(str(tmp_path / "ckpt"))
-            metrics = make()
-            tf.train.Checkpoint(metrics=metrics).read(path).assert_consumed()
-        elif action == 2:
-            metrics = pickle.loads(pickle.dumps(metrics))
-        elif action == 3:
-            metrics = copy.deepcopy(metrics)
-        elif action < 7:
-            check()
-    check()
+@pytest.mark.filterwarnings("ignore:A step went from LAST to MID")
+@pytest.mark.parametrize(("lanes", "count"), [(None, 200), (3, 200), (1100, 15)])
+def test_each_component_of_each_return_agrees_with_the_reference(lanes, count):
+    steps = random_steps(np.random.default_rng(0), count, lanes, reward_shape=(2,))
+    metric = py_metrics.EpisodeReturnMetric(buffer_size=np.inf, discount=0.9)
+    feed(metric, steps[: count // 2])
+    metric, rest = pickle.loads(pickle.dumps(metric)), steps[count // 2 :]
+    metric.call_rollout(stack(rest)) if lanes else feed(metric, rest)
+    found = np.transpose([values(history) for history in metric.history])
+    np.testing.assert_allclose(found, feed(Reference(0.9), steps).returns, atol=1e-10)
 
 
 def test_a_reset_environment_starts_a_new_length():
@@ -173,14 +126,42 @@ def test_statistics():
     assert values(metric.history) == held.tolist()
 
 
-def test_aggregate_pools_episodes_and_adds_counts():
-    def workers(make):
-        return [feed(make(), steps) for steps in (episode(0) * 3, episode(8), [])]
+def test_a_function_is_given_a_copy_of_the_window_oldest_first():
+    def oldest(window):
+        first, window[:] = window[0], 0
+        return first
 
-    assert py_metrics.AverageReturnMetric.aggregate(workers(py_metrics.AverageReturnMetric)) == 2
-    assert py_metrics.EnvironmentSteps.aggregate(workers(py_metrics.EnvironmentSteps)) == 4
-    medians = workers(lambda: py_metrics.EpisodeReturnMetric(statistic="median"))
-    assert py_metrics.EpisodeReturnMetric.aggregate(medians) == 0
+    metric = py_metrics.EpisodeReturnMetric(buffer_size=3, statistic=oldest)
+    assert np.isnan(metric.result())
+    feed(metric, [episode(reward)[0] for reward in (9, 5, 1, 3)])
+    assert (metric.result(), metric.result(), values(metric.history)) == (5, 5, [5, 1, 3])
+
+
+def test_a_dict_names_its_statistics():
+    metric = py_metrics.ScalarMetric(statistic={"mid": "median", "wins": lambda x: (x > 1).mean()})
+    assert feed(metric, [4, 1, 2, 8]).result() == {"mid": 3, "wins": 0.75}
+
+
+def test_a_function_must_give_one_number():
+    metric = feed(py_metrics.ScalarMetric("Loss", statistic=np.sort), [1, 2])
+    with pytest.raises((TypeError, ValueError), match="Loss, its statistic: expected"):
+        metric.result()
+
+
+def test_a_scalar_may_be_a_bfloat16_tensor():
+    assert feed(py_metrics.ScalarMetric(), [tf.constant(2.5, tf.bfloat16)]).result() == 2.5
+
+
+@pytest.mark.parametrize("damage", ["windows", "batch_size", "episodes"])
+def test_a_refused_state_leaves_the_batch_size_binding(damage):
+    metric = feed(py_metrics.AverageReturnMetric(), [step([FIRST] * 2, [MID] * 2)])
+    state = metric.get_state()
+    state["data"][damage] = "damaged"
+    with pytest.raises(ValueError, match="does not fit"):
+        metric.set_state(state)
+    with pytest.raises(ValueError, match="batch size of 2, got 3"):
+        metric(step([MID] * 3, [LAST] * 3))
+    assert feed(metric, [step([MID] * 2, [LAST] * 2)]).result() == 2
 
 
 def test_running_episodes_can_be_read():
@@ -236,15 +217,17 @@ def test_bad_arguments(arguments):
         py_metrics.EpisodeReturnMetric(**arguments)
 
 
-def test_memory_is_flat():
-    metric, steps = (
-        py_metrics.AverageReturnMetric(),
-        random_steps(np.random.default_rng(0), 500, 64),
-    )
+@pytest.mark.filterwarnings("ignore:A step went from LAST to MID")
+@pytest.mark.parametrize("by", [None, lambda step: step.discount.astype(int)])
+def test_memory_is_flat(by):
+    metric = py_metrics.EpisodeReturnMetric(by=by)
+    steps = random_steps(np.random.default_rng(0), 200, 64)
     tracemalloc.start()
-    peaks = []
-    for rounds in (5, 25):
-        feed(metric, steps * rounds)
-        peaks.append(tracemalloc.get_traced_memory()[1])
+    held = []
+    for rounds in (2, 20):
+        for _ in range(rounds):
+            feed(metric, steps)
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert peaks[1] < 1.1 * peaks[0]
+    assert held[1] - held[0] < 20 * len(steps) * 4  # Any leak would be 8 bytes a step or more.

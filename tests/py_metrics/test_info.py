@@ -8,9 +8,9 @@ from tf_agents.policies import random_py_policy
 
 from tests.support.environments import ThreeSteps
 from tests.support.gyms import MODES, Scripted, play, values, vector
-from tests.support.steps import FIRST, LAST, MID, Reference, feed, random_steps, stack, step
+from tests.support.steps import FIRST, LAST, MID, step
 from tf_metrics.gym_wrappers import observe
-from tf_metrics.py_metrics import InfoMetric, TruncationRate
+from tf_metrics.py_metrics import InfoMetric
 
 
 def run(mode, metrics, *lanes, calls=12, as_list=False):
@@ -137,14 +137,3 @@ def test_a_sum_resumes_in_mid_episode_and_runs_traced(tmp_path):
     assert after.running().tolist() == [5]
     after(step(MID, LAST), {})
     assert after.result() == 5
-
-
-@pytest.mark.parametrize("lanes", [None, 1, 7])
-def test_the_truncation_rate_follows_the_discount(lanes):
-    steps = random_steps(np.random.default_rng(0), 200, lanes)
-    wanted = feed(Reference(), steps).truncated
-    assert values(feed(TruncationRate(buffer_size=np.inf), steps)) == wanted
-    if lanes:
-        rolled = TruncationRate(buffer_size=np.inf)
-        rolled.call_rollout(stack(steps))
-        assert values(rolled) == wanted

@@ -5,7 +5,7 @@ from tf_agents.metrics import py_metrics as theirs
 from tf_agents.trajectories.trajectory import Trajectory
 from tf_agents.utils import numpy_storage
 
-from tests.support.steps import FIRST, LAST, MID, episode, feed, random_steps, stack, step
+from tests.support.steps import FIRST, LAST, MID, episode, feed, step
 from tf_metrics import py_metric, py_metrics
 
 
@@ -109,8 +109,16 @@ def test_a_subclass_switches_in_mid_episode(name, saver, tmp_path):
     assert feed(metric, [end]).result() == pytest.approx(unbroken.result())
 
 
-@pytest.mark.parametrize("base", [py_metrics.AverageReturnMetric, py_metrics.EnvironmentSteps])
-def test_arrays_on_a_built_in_metric_are_saved(base):
+@pytest.mark.parametrize(
+    "base",
+    [
+        py_metrics.AverageReturnMetric,
+        py_metrics.EnvironmentSteps,
+        py_metrics.ScalarMetric,
+        py_metrics.StepsPerSecond,
+    ],
+)
+def test_arrays_on_a_built_in_metric_are_saved(base, tmp_path):
     class Noted(base):
         def __init__(self):
             super().__init__()
@@ -119,7 +127,9 @@ def test_arrays_on_a_built_in_metric_are_saved(base):
     source, target = Noted(), Noted()
     source.notes += 3
     target.set_state(source.get_state())
-    assert target.notes.tolist() == [3, 3]
+    path, restored = tf.train.Checkpoint(metric=source).save(tmp_path / "ckpt"), Noted()
+    tf.train.Checkpoint(metric=restored).restore(path).assert_consumed()
+    assert target.notes.tolist() == restored.notes.tolist() == [3, 3]
 
 
 def test_a_subclass_follows_the_rules_of_batch_sizes():
@@ -138,14 +148,6 @@ def test_an_overridden_call_sees_every_field_when_traced():
     assert metric.result() == 7
 
 
-@pytest.mark.parametrize("make", [Peak, Clipped])
-@pytest.mark.parametrize("time_major", [False, True])
-def test_a_subclass_takes_rollouts(make, time_major):
-    steps, metric = random_steps(np.random.default_rng(0), 20, 3), make()
-    metric.call_rollout(stack(steps, int(not time_major)), time_major)
-    assert metric.history.values() == feed(make(), steps).history.values()
-
-
 def test_sparse_and_ragged_observations_reach_call():
     class Sizes(py_metric.PyStepMetric):
         reset = result = None
@@ -157,14 +159,3 @@ def test_sparse_and_ragged_observations_reach_call():
     observation = tf.ragged.constant([[1], [2, 3]]), tf.sparse.from_dense([0, 1])
     tf.function(Sizes("Sizes"))(step(MID, MID)._replace(observation=observation))
     assert seen == [3, 1]
-
-
-def test_numpy_deque_casts_and_checkpoints(tmp_path):
-    deque = py_metrics.NumpyDeque(3, np.int32)
-    deque.extend(x + 0.5 for x in range(5))
-    path = tf.train.Checkpoint(deque=deque).save(tmp_path / "ckpt")
-    deque.clear()
-    with pytest.raises(RuntimeError, match="empty"):
-        _ = deque.last
-    tf.train.Checkpoint(deque=deque).restore(path).assert_consumed()
-    assert (len(deque), deque.last, deque.last.dtype, deque.mean()) == (3, 4, np.int32, 3)

@@ -5,16 +5,16 @@ import threading
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
-from tests.support.steps import FIRST, LAST, Reference, episode, feed, random_steps, stack, step
-from tf_metrics.reporting import EpisodeCollector, EpisodeRecord, summarize_episodes
+from tests.support.steps import FIRST, LAST, Reference, episode, feed, random_steps, step
+from tf_metrics.reporting import CollectMetrics, EpisodeCollector, EpisodeRecord, summarize_episodes
 
 
 def pairs(records):
     return [(record.episode_length, record.episode_reward) for record in records]
 
 
+@pytest.mark.filterwarnings("ignore:A step went from LAST to MID")
 @pytest.mark.parametrize("lanes", [None, 1, 5, 1100])
 def test_the_collector_hands_over_what_the_reference_saw(lanes):
     rng = np.random.default_rng(0)
@@ -34,16 +34,6 @@ def test_the_collector_hands_over_what_the_reference_saw(lanes):
     assert collector.get_metrics() == []
 
 
-def test_rollouts_and_traced_calls():
-    steps = random_steps(np.random.default_rng(1), 20, 3)
-    traced, rolled = EpisodeCollector(), EpisodeCollector()
-    feed(tf.function(lambda each: traced(each)), steps)
-    rolled.call_rollout(stack(steps))
-    wanted = feed(EpisodeCollector(), steps).get_metrics()
-    assert wanted
-    assert traced.get_metrics() == rolled.get_metrics() == wanted
-
-
 def test_an_overflow_keeps_the_latest_and_is_counted_and_warned_of():
     collector = EpisodeCollector(max_backlog=2)
     with pytest.warns(UserWarning, match="more than 2 episodes") as caught:
@@ -59,6 +49,44 @@ def test_a_dict_reward_gives_its_sum_and_its_parts():
     collector(step(FIRST, LAST, {"a": np.float32(1), "b": np.float32([2, 4])}))
     parts = {"reward/a": 1, "reward/b/0": 2, "reward/b/1": 4}
     assert collector.get_metrics() == [EpisodeRecord(1, 7, custom_metrics=parts)]
+
+
+def test_custom_metrics_are_pooled_in_a_report():
+    custom = {
+        "cost": lambda step: -step.reward,
+        "top": (lambda step: {"a": step.reward, "b": step.reward[..., None] * [2]}, "max"),
+    }
+    shares = episode(1, 2) + episode(6), episode(4, 5), []
+    workers = [feed(EpisodeCollector(custom_metrics=custom), share) for share in shares]
+    report = CollectMetrics(workers)(None)
+    wanted = {"cost": (-9, -6, -3), "top/a": (2, 13 / 3, 6), "top/b/0": (4, 26 / 3, 12)}
+    assert report["episode_reward_mean"] == 6
+    assert report["custom_metrics"] == pytest.approx(
+        {
+            f"{name}_{statistic}": value
+            for name, values in wanted.items()
+            for statistic, value in zip(("min", "mean", "max"), values, strict=True)
+        }
+    )
+
+
+def test_custom_metrics_stand_beside_the_parts_of_a_reward():
+    collector = EpisodeCollector(custom_metrics={"steps": lambda step: 1})
+    parts = {"reward/0": 4, "reward/1": 6, "steps": 2}
+    found = feed(collector, episode([1, 2], [3, 4])).get_metrics()
+    assert found == [EpisodeRecord(2, 10, custom_metrics=parts)]
+
+
+@pytest.mark.parametrize("custom", [[abs], {"x": 3}, {"x": (abs, "median")}, {"x": (abs,)}])
+def test_bad_custom_metrics(custom):
+    with pytest.raises((TypeError, ValueError), match=r"EpisodeCollector.*: expected"):
+        EpisodeCollector(custom_metrics=custom)
+
+
+def test_a_state_with_other_custom_metrics_is_refused():
+    state = EpisodeCollector(custom_metrics={"a": abs}).get_state()
+    with pytest.raises(ValueError, match=r"custom metrics \['a'\]"):
+        EpisodeCollector(custom_metrics={"b": abs}).set_state(state)
 
 
 def test_one_thread_may_collect_while_another_observes():

@@ -31,6 +31,12 @@ def plugin(logdir, tag):
     return accumulate(logdir).SummaryMetadata(tag).plugin_data.plugin_name
 
 
+def extent(buckets):
+    """The lowest edge, the highest edge and the count of a histogram that `read` has returned."""
+    filled = [bucket for bucket in buckets if bucket[2]]
+    return filled[0][0], filled[-1][1], sum(count for _, _, count in filled)
+
+
 @contextlib.contextmanager
 def session_writer(logdir):
     """A new graph with a default writer. Yields its session, and flushes at the end."""
