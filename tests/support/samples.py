@@ -156,6 +156,54 @@ class Run:
         }
 
 
+def doubled(step):
+    return 2 * step.reward
+
+
+def lane(step):
+    return np.arange(2)
+
+
+class Labelled:
+    """A run of what format 2 adds. Its files have a name of their own."""
+
+    def __init__(self):
+        self.trackable = {
+            "own": py_metrics.EpisodeMetric("Own", doubled, over="mean", statistic=["max", "p50"]),
+            "by_lane": py_metrics.EpisodeLengthMetric(by=lane),
+            "by_info": py_metrics.EpisodeReturnMetric(by="task"),
+            "collector": reporting.EpisodeCollector(custom_metrics={"top": (doubled, "max")}),
+            "deque": py_metrics.NumpyDeque(50, np.int64),
+        }
+
+    def stateful(self):
+        return self.trackable
+
+    def play(self, start, stop):
+        held = self.trackable
+        for index, each in list(enumerate(recorded()))[start:stop]:
+            held["own"](each), held["by_lane"](each), held["collector"](each)
+            # Only an episode's first step has the label, so a lane must hold it across the save.
+            tasks = np.array([index, f"é{index}"], object)
+            held["by_info"](each, {"task": tasks, "_task": each.is_first()})
+            held["deque"].add(2**53 + index)
+        return self
+
+    def results(self):
+        held = self.trackable
+        return {
+            **{name: held[name].result() for name in ("own", "by_lane", "by_info")},
+            "collector": held["collector"].get_metrics(),
+            "deque": np.array(held["deque"]).tolist(),
+        }
+
+
+def unpickle(cls, path):
+    run = object.__new__(cls)
+    vars(run).update(pickle.loads(path.read_bytes()))
+    return run
+
+
 def only_pickled(stop):
     """Objects whose pickles hold more than their states do, after `stop` steps."""
     wrapped = TFPyMetric(py_metrics.AverageReturnMetric())
@@ -173,18 +221,23 @@ def only_pickled(stop):
 
 
 def store_pickles(folder):
-    """A run of its own, since saving a state would fold the steps that format 1 holds back."""
     (folder / "run.pickle").write_bytes(pickle.dumps(vars(Run().play(0, SAVED_AT)), 4))
     (folder / "more.pickle").write_bytes(pickle.dumps(only_pickled(SAVED_AT), 2))
 
 
+def store_states(run, folder, prefix=""):
+    tf.train.Checkpoint(**run.trackable).write(str(folder / f"{prefix}checkpoint"))
+    states = (f"{json.dumps(k)}: {json.dumps(v.get_state())}" for k, v in run.stateful().items())
+    (folder / f"{prefix}states.json").write_text("{\n" + ",\n".join(states) + "\n}\n")
+
+
 def store(folder):
-    run = Run().play(0, SAVED_AT)
     folder.mkdir()
     store_pickles(folder)
-    tf.train.Checkpoint(**run.trackable).write(str(folder / "checkpoint"))
-    states = (f"{json.dumps(k)}: {json.dumps(v.get_state())}" for k, v in run.stateful().items())
-    (folder / "states.json").write_text("{\n" + ",\n".join(states) + "\n}\n")
+    store_states(Run().play(0, SAVED_AT), folder)
+    labelled = Labelled().play(0, SAVED_AT)
+    store_states(labelled, folder, "labelled_")
+    (folder / "labelled_run.pickle").write_bytes(pickle.dumps(vars(labelled), 4))
     for writer in (writers.JsonlWriter(folder / "log.jsonl"), writers.TensorBoardWriter(folder)):
         with writer:
             for number, row in ROWS.items():
