@@ -1,0 +1,219 @@
+"""No call of the kernel, accepted or refused, keeps a reference or memory, or drops one."""
+
+import contextlib
+import gc
+import sys
+import tracemalloc
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.engine.twins import FIRST, LAST, MID, Step
+from tf_metrics._engine import backend
+
+REPEATS = 500
+
+
+class Refusal(Exception):
+    pass
+
+
+def refuse(*args):
+    raise Refusal
+
+
+def make_objects(kernel):
+    """All that the calls touch. The counts of references to each are watched."""
+    o = SimpleNamespace(kernel=kernel, token=object(), number=float("1.5"), huge=10**400)
+
+    class Window(kernel.Window):
+        def _number(self, value):
+            return refuse() if value is o.token else o.token if value is o.huge else o.number
+
+    class Lanes(kernel.Lanes):
+        def _admit(self, step, values=()):
+            return refuse() if step is o.out_of_range else o.token
+
+        _warn_of_strays = _admit
+
+    class Observer:
+        __call__, _forward = kernel.call, lambda self, *args, **named: o.token
+        call = _forward
+
+    class Feeder:
+        __call__, call = kernel.call, kernel.feed
+
+    def window():
+        made = Window()
+        made._restore(4, [1.0] * 4, [1.0] * 4, 4, 4.0)
+        return made
+
+    def lanes(sources, size=2, after=None):
+        made, width = Lanes(sources, 0.9, after), len(sources)
+        windows = {None: (o.window,) * width}
+        totals = np.zeros((width, size), np.float64)  # NumPy itself may leak the default dtype.
+        made.arrange(bytes(width), [0] * size, totals, windows, o.token)
+        made.ready = True
+        return made
+
+    o.Window, o.Lanes, o.new_window, o.new_lanes = Window, Lanes, window, lanes
+    o.window, o.unbuilt, o.blank = window(), Window(), Lanes.__new__(Lanes)
+    o.now, o.then, o.odd = np.array([FIRST, MID]), np.array([LAST, LAST]), np.array([0, 9])
+    o.floats, o.integers, o.halves = np.ones(2), np.ones(2, "i2"), np.ones(2, "f2")
+    o.doubles_dtype, o.integers_dtype = o.floats.dtype, o.now.dtype
+    o.step, o.out_of_range = Step(o.now, o.then, o.floats), Step(o.now, o.odd, o.floats)
+    o.stray, o.half = Step(o.then, o.now, o.floats), SimpleNamespace(step_type=o.now)
+    o.value, o.after, o.refuse = lambda step: step.reward, lambda: o.token, refuse
+    o.sources = ("reward", o.number, o.value)
+    o.lanes, o.single = lanes(o.sources, after=o.after), lanes(("reward",), 1, o.after)
+    o.bad_source, o.bad_after = lanes((o.value, refuse)), lanes(("reward",), 1, refuse)
+    o.label, o.row, o.overs = "".join("label"), (o.window,), bytes(2)
+    o.windows = {None: o.row, o.label: o.row}
+    o.labels = np.array([o.label] * 2, object)
+    o.pair, o.totals, o.engines = lanes(("reward",)), np.zeros((2, 2)), (o.single, o.token)
+    o.firsts, o.lasts = np.full((2, 100), FIRST), np.full((2, 100), LAST)
+    o.broken = lanes(())
+    o.broken.arrange(b"", [], np.zeros((0, 0)), {o.label: o.row, 1: (o.window, o.token)}, o.token)
+    o.observer, o.feeder = Observer(), Feeder()
+    o.feeder._engine = o.lanes
+    o.observers = [o.observer, o.feeder, o.value]
+    o.probe, o.yes, o.no = lambda: o.token, lambda: True, lambda: False
+    return o
+
+
+def traced(o, probe, outside, confirm):
+    o.kernel.detect_tracing(probe, outside, confirm)
+    return o.observer(o.step)
+
+
+ACCEPTED = {
+    "Window": lambda o: o.new_window(),
+    "Window.__len__": lambda o: len(o.window),
+    "Window._capacity": lambda o: o.window._capacity,
+    "Window.update": lambda o: o.window.update(o.number),
+    "Window.update converted": lambda o: o.window.update(value=o.halves, iteration=o.halves),
+    "Window._append": lambda o: o.window._append(o.floats),
+    "Window._append converted": lambda o: o.window._append(o.integers),
+    "Window._tail": lambda o: (o.window._tail(None), o.window._tail(o.huge)),
+    "Window._lifetime": lambda o: o.window._lifetime(),
+    "Window._snapshot": lambda o: (o.window._snapshot(), o.unbuilt._snapshot()),
+    "Window._restore": lambda o: o.window._restore(4, o.floats, o.integers, 9, o.number),
+    "Window._restore without iterations": lambda o: o.window._restore(4, o.floats, None, 9, 1),
+    "Window._forget": lambda o: o.window._forget(1),
+    "Lanes": lambda o: o.new_lanes(o.sources, after=o.after),
+    "Lanes.__init__": lambda o: o.lanes.__init__(o.sources, o.number, o.after),
+    "Lanes.observe": lambda o: o.lanes.observe(o.step),
+    "Lanes.observe converted": lambda o: o.lanes.observe(Step(o.now, o.then, o.integers)),
+    "Lanes.observe scalar": lambda o: o.single.observe(Step(np.array(0), np.array(2), np.int8(3))),
+    "Lanes.observe odd value": lambda o: o.lanes.observe(Step(o.now, o.then, o.halves)),
+    "Lanes.observe odd types": lambda o: o.lanes.observe(Step(o.token, o.then)),
+    "Lanes.observe half a step": lambda o: o.lanes.observe(o.half),
+    "Lanes.observe stray": lambda o: o.lanes.observe(o.stray),
+    "Lanes.fold": lambda o: o.pair.fold(o.now, o.then, (o.floats,), o.labels, o.windows, False),
+    "Lanes.fold rollout": lambda o: o.pair.fold(o.firsts, o.lasts, (1.0,), None, o.windows, True),
+    "Lanes.arrange": lambda o: o.pair.arrange(o.overs, o.now, o.totals, o.windows, o.token),
+    "Lanes.snapshot": lambda o: o.lanes.snapshot(),
+    "Lanes.totals": lambda o: o.lanes.totals,
+    "call": lambda o: o.observer(o.step),
+    "call forwarded": lambda o: (o.observer(o.token), o.observer(o.step, key=o.token)),
+    "feed": lambda o: (o.feeder.call(o.step), o.feeder.call(trajectory=o.step)),
+    "call_each": lambda o: o.kernel.call_each(o.observers, o.step),
+    "call_each forwarded": lambda o: o.kernel.call_each([o.observer], o.token),
+    "feed_numbers": lambda o: o.kernel.feed_numbers(o.engines, FIRST, LAST, o.number),
+    "feed_numbers odd reward": lambda o: o.kernel.feed_numbers(o.engines, FIRST, LAST, o.huge),
+    "detect_tracing outside": lambda o: traced(o, o.probe, o.token, o.yes),
+    "detect_tracing confirmed": lambda o: traced(o, o.probe, o.label, o.yes),
+    "detect_tracing denied": lambda o: traced(o, o.probe, o.label, o.no),
+}
+
+REFUSED = {
+    "Window.update value": lambda o: o.window.update(o.token),
+    "Window.update iteration": lambda o: o.window.update(o.halves, o.token),
+    "Window.update conversion": lambda o: o.window.update(o.huge),
+    "Window.update keyword": lambda o: o.window.update(o.number, other=o.token),
+    "Window._append shape": lambda o: o.window._append(o.totals),
+    "Window._append unbuilt": lambda o: o.unbuilt._append(o.floats),
+    "Window._tail": lambda o: o.window._tail(o.token),
+    "Window._restore count": lambda o: o.window._restore(4, o.floats, o.integers, 0, 0.0),
+    "Window._restore iterations": lambda o: o.window._restore(4, o.floats, o.totals, 9, 0.0),
+    "Window._forget": lambda o: o.window._forget(o.huge),
+    "Lanes": lambda o: o.Lanes(o.sources, o.token, o.after),
+    "Lanes.observe range": lambda o: o.lanes.observe(o.out_of_range),
+    "Lanes.observe source": lambda o: o.bad_source.observe(o.step),
+    "Lanes.observe after": lambda o: o.bad_after.observe(Step(o.now[:1], o.then[:1], o.number)),
+    "Lanes.fold shape": lambda o: o.pair.fold(o.now, o.then, (o.totals,), None, o.windows, False),
+    "Lanes.fold range": lambda o: o.pair.fold(o.firsts, o.lasts + 1, (1.0,), None, o.windows, True),
+    "Lanes.fold windows": lambda o: o.pair.fold(o.firsts, o.lasts, (1.0,), None, {}, True),
+    "Lanes.arrange shape": lambda o: o.pair.arrange(b"", o.now, o.totals, o.windows, o.token),
+    "Lanes.arrange lengths": lambda o: o.pair.arrange(b"", o.token, o.totals, o.windows, o.token),
+    "Lanes.snapshot": lambda o: o.broken.snapshot(),
+    "Lanes.totals": lambda o: o.blank.totals,
+    "call": lambda o: o.kernel.call(o.token, o.step),
+    "feed": lambda o: o.feeder.call(o.out_of_range),
+    "feed arguments": lambda o: o.feeder.call(o.step, o.token),
+    "call_each observer": lambda o: o.kernel.call_each([*o.observers, o.refuse], o.step),
+    "call_each iterator": lambda o: o.kernel.call_each(map(o.refuse, o.observers), o.step),
+    "feed_numbers range": lambda o: o.kernel.feed_numbers(o.engines, FIRST, 9, o.number),
+    "feed_numbers after": lambda o: o.kernel.feed_numbers((o.bad_after,), FIRST, LAST, o.number),
+    "detect_tracing probe": lambda o: traced(o, o.refuse, o.token, o.yes),
+    "detect_tracing confirm": lambda o: traced(o, o.probe, o.label, o.refuse),
+}
+
+
+@pytest.fixture
+def objects(kernel):
+    kernel.detect_tracing(bool, False, bool)
+    yield make_objects(kernel)
+    # The kernel has one detector for the whole process, and this one asks afresh.
+    if backend.COMPILED and (observers := sys.modules.get("tf_metrics._engine.observers")):
+        kernel.detect_tracing(bool, None, observers._is_tracing)
+    else:
+        kernel.detect_tracing(bool, False, bool)
+
+
+def assert_no_leak(run, objects):
+    def measure():
+        for _ in range(REPEATS):
+            run()
+        gc.collect(1)
+        counts = {name: sys.getrefcount(each) for name, each in vars(objects).items()}
+        shared = [sys.getrefcount(each) for each in (None, True, False, ())]
+        return counts, shared, tracemalloc.get_traced_memory()[0]
+
+    gc.disable()  # Old garbage that went meanwhile would take its references along.
+    tracemalloc.start()
+    try:
+        measure()
+        (counts, shared, memory), (new_counts, new_shared, new_memory) = measure(), measure()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert new_counts == counts
+    assert new_shared == pytest.approx(shared, abs=REPEATS / 2)
+    assert new_memory - memory < REPEATS * 8
+
+
+@pytest.mark.parametrize("name", ACCEPTED)
+def test_an_accepted_call(objects, name):
+    assert_no_leak(lambda: ACCEPTED[name](objects), objects)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_refused_call(objects, name):
+    errors = Refusal, AttributeError, OverflowError, TypeError, ValueError
+
+    def run():
+        with contextlib.suppress(*errors):
+            REFUSED[name](objects)
+            pytest.fail("the call was accepted")
+
+    assert_no_leak(run, objects)
+
+
+def test_every_entry_point_is_among_the_calls(kernel):
+    names = {name for name in vars(kernel) if not name.startswith("_")}
+    for kind in (kernel.Window, kernel.Lanes):
+        own = [name for name, each in vars(kind).items() if callable(each) and name != "__new__"]
+        names |= {f"{kind.__name__}.{name}" for name in own}
+    assert names <= {name.split()[0] for name in ACCEPTED}
