@@ -2,20 +2,29 @@ load("//:tests/pytest.bzl", "pytest_test")
 
 filegroup(
     name = "tf_metrics_sources",
-    srcs = glob(["tf_metrics/**/*.py"]) + ["tf_metrics/py.typed"],
+    # The kernel is the one that installing the project compiled in place, if it could.
+    srcs = glob(
+        [
+            "tf_metrics/**/*.py",
+            "tf_metrics/_engine/kernel.*",
+        ],
+        allow_empty = True,
+    ) + ["tf_metrics/py.typed"],
     visibility = ["//visibility:public"],
 )
 
 filegroup(
     name = "test_support",
-    srcs = glob([
-        "docs/**",
-        "examples/*.py",
-        "requirements/*.txt",
-        "testdata/**",
-        "tests/**/__init__.py",
-        "tests/support/*.py",
-    ]) + [
+    srcs = glob(
+        [
+            "docs/**",
+            "examples/*.py",
+            "requirements/*.txt",
+            "testdata/**",
+            "tests/**/*.py",
+        ],
+        exclude = ["tests/**/test_*.py"],
+    ) + [
         "LICENSE",
         "README.md",
         "conftest.py",

@@ -5,23 +5,40 @@ TORCH_VENV := .venv-torch
 OLD_VENV := .venv-tf215
 UV := $(VENV)/bin/uv pip install --quiet --override requirements/overrides.txt
 PINNED := --python $(VENV)/bin/python --constraint requirements/constraints.txt
+# Installing the project compiles the kernel in place, where all the environments share it.
+PROJECT := --editable . --reinstall-package tf-metrics
+INPUTS := pyproject.toml setup.py $(wildcard requirements/*.txt tf_metrics/_engine/csrc/*)
+PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+ENGINE_TESTS := tests/engine tests/py_metrics tests/gym_wrappers tests/test_history_buffer.py \
+	tests/reporting/test_episodes.py
 
-.PHONY: demo test lint test-oldest test-torch test-install bazel benchmarks
+.PHONY: demo test lint lint-c test-pure test-asan test-oldest test-torch test-install bazel benchmarks
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/python examples/demo.py
 
 test: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(VENV)/bin/python $(PYTEST)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
+lint-c: $(VENV)/.dev
+	bash .ci/check-kernel warnings $(VENV)/bin/python
+
+# The engine's tests on the NumPy reference. `make test` runs them on the kernel, if it was built.
+test-pure: $(VENV)/.dev
+	TF_METRICS_PURE=1 $(VENV)/bin/python $(PYTEST) $(ENGINE_TESTS)
+
+# Needs Linux and GCC with its sanitizers.
+test-asan: $(VENV)/.dev
+	bash .ci/check-kernel sanitizers $(VENV)/bin/python
+
 # TensorFlow 2.15 needs Python 3.10 or 3.11.
 test-oldest: $(OLD_VENV)/.oldest
-	$(OLD_VENV)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(OLD_VENV)/bin/python $(PYTEST)
 
 # PyTorch is large, so it has an environment of its own, without TensorFlow.
 test-torch: $(TORCH_VENV)/.torch
@@ -41,14 +58,16 @@ $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --constraint requirements/constraints.txt uv
 
-$(VENV)/.demo $(VENV)/.dev $(VENV)/.benchmarks: $(VENV)/.%: pyproject.toml $(wildcard requirements/*.txt) | $(VENV)/bin/uv
+$(VENV)/.demo $(VENV)/.dev $(VENV)/.benchmarks: $(VENV)/.%: $(INPUTS) | $(VENV)/bin/uv
 	@echo "Installing into $(VENV). The first time takes a minute or two."
-	$(UV) $(PINNED) --editable . --requirement requirements/$*.txt
+	$(UV) $(PINNED) $(PROJECT) --requirement requirements/$*.txt
+	@$(VENV)/bin/python -c "import tf_metrics._engine.kernel" 2> /dev/null || \
+		echo "The kernel was not compiled, so the slower NumPy reference runs. See: make lint-c"
 	touch $@
 
-$(OLD_VENV)/.oldest: pyproject.toml $(wildcard requirements/*.txt) | $(VENV)/bin/uv
+$(OLD_VENV)/.oldest: $(INPUTS) | $(VENV)/bin/uv
 	$(PYTHON) -m venv $(OLD_VENV)
-	$(VENV)/bin/uv pip install --quiet --python $(OLD_VENV)/bin/python --editable . --requirement requirements/oldest.txt
+	$(VENV)/bin/uv pip install --quiet --python $(OLD_VENV)/bin/python $(PROJECT) --requirement requirements/oldest.txt
 	touch $@
 
 $(TORCH_VENV)/.torch: requirements/torch.txt
