@@ -30,7 +30,7 @@ class Subclass(np.ndarray):
 
 FORMS = {
     "packed": np.array,
-    "strided": lambda a: np.stack([a, a * 0], -1)[..., 0],
+    "strided": lambda a: np.stack([a, np.zeros_like(a)], -1)[..., 0],
     "reversed": lambda a: np.flip(np.flip(a).copy()),
     "fortran": lambda a: np.array(a, order="F"),
     "swapped": lambda a: a.astype(a.dtype.newbyteorder()),
