@@ -58,7 +58,6 @@ def wrappers(label, env, statistics, target):
 
 
 def rollouts(lanes, length, target):
-    # Two take turns, since metrics share their work on the same rollout.
     runs = [streams.trajectories(length, lanes, seed=seed) for seed in range(2)]
     stacked = [
         steps[0]._make(
@@ -91,6 +90,6 @@ for lanes, count in [(1, 5000), (64, 3000), (1024, 1000)]:
     wrappers(f"`observe`, a `VectorEnv` of {lanes:,}", env, vector.RecordEpisodeStatistics, 1)
 env = ReplayOne(gymnasium.wrappers.Autoreset(gymnasium.make("CartPole-v1")), 20_000)
 env.recorded = [step for step in env.recorded if step[1]]  # Without the resets.
-wrappers("`observe`, a plain `Env`", env, RecordEpisodeStatistics, None)
+wrappers("`observe`, a plain `Env`", env, RecordEpisodeStatistics, 1)
 rollouts(4096, 128, 1)
 rollouts(8, 2048, 10)

@@ -1,4 +1,4 @@
-"""The four standard Python observers, beside TF-Agents'."""
+"""The four standard Python observers, beside TF-Agents'. `TF_METRICS_PURE=1` times the fallback."""
 
 import tracemalloc
 
@@ -10,22 +10,33 @@ from tf_agents.environments import suite_gym
 from tf_agents.metrics import py_metrics as theirs
 from tf_agents.policies import random_py_policy
 
+import tf_metrics
 from tf_metrics import py_metrics as ours
+from tf_metrics.metric_utils import MetricsGroup
 
 
-def observers(label, lanes, count, target, read=False, **stream):
+def own_metric(module):
+    if module is theirs:
+        return [theirs.AverageReturnMetric()]
+    return [ours.EpisodeMetric("Own", lambda step: step.reward, buffer_size=10)]
+
+
+def observers(label, lanes, count, target, *, make=streams.standard_metrics, how="each", **stream):
+    """`how` is "each" for a call to each metric, "read" to read it too, or "group" for ours."""
     steps = streams.trajectories(count, lanes, **stream)
     results = {}
 
     def replay(module):
-        metrics = streams.standard_metrics(module)
+        metrics = make(module)
+        called = [MetricsGroup(metrics)] if how == "group" and module is ours else metrics
+        read = metrics if how == "read" else None
 
         def work():
             for step in steps:
-                for metric in metrics:
-                    metric(step)
+                for observer in called:
+                    observer(step)
                 if read:
-                    for metric in metrics:
+                    for metric in read:
                         metric.result()
             results[module] = [metric.result() for metric in metrics]
 
@@ -33,7 +44,7 @@ def observers(label, lanes, count, target, read=False, **stream):
 
     mine, peer = harness.best_of(replay(ours), replay(theirs), rounds=9)
     np.testing.assert_allclose(results[ours], results[theirs], rtol=1e-6)
-    harness.row(label, mine / count, peer / count, target)
+    harness.row(label, mine / count, peer / count, target if tf_metrics.COMPILED else 3)
 
 
 def cartpole(count=3000):
@@ -66,14 +77,19 @@ def memory():
 
 
 if __name__ == "__main__":
-    observers("Four observers, unbatched", None, 2000, 100)
-    observers("Four observers, batch 1", 1, 3000, 20)
-    observers("Four observers, batch 64", 64, 3000, 20)
-    observers("Four observers, batch 4096", 4096, 300, 30)
-    observers("Batch 64, episodes of 500 steps", 64, 3000, None, mean_length=500)
-    observers("Batch 4096, episodes of 500 steps", 4096, 300, None, mean_length=500)
-    for lanes in (None, 1, 64, 4096):
+    print("On the kernel" if tf_metrics.COMPILED else "On the NumPy reference")
+    observers("Four observers, unbatched", None, 1000, 130)
+    observers("Four observers, batch 1", 1, 1000, 45)
+    observers("Four observers, batch 64", 64, 1000, 40)
+    observers("Four observers, batch 4096", 4096, 200, 45)
+    observers("Batch 64, episodes of 500 steps", 64, 1000, None, mean_length=500)
+    observers("Batch 4096, episodes of 500 steps", 4096, 300, 16, mean_length=500)
+    observers("The four in one `MetricsGroup`, unbatched", None, 1000, 250, how="group")
+    for lanes, target in [(None, 1), (1, 1), (64, 12), (4096, 1)]:
         batch = f"batch {lanes}" if lanes else "unbatched"
-        observers(f"The same, read every step, {batch}", lanes, 300, 1, read=True)
+        observers(f"The four, read at every step, {batch}", lanes, 200, target, how="read")
+    for lanes in (None, 64):
+        batch = f"batch {lanes}" if lanes else "unbatched"
+        observers(f"A one-line `EpisodeMetric`, {batch}", lanes, 1000, 25, make=own_metric)
     cartpole()
     memory()

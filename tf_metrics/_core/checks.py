@@ -50,6 +50,8 @@ def numeric(owner: str, what: str, value: object) -> Array:
         array = np.asarray(on_host(value))
     except ValueError:
         raise ValueError(expected(owner, f"{what} of one shape", value)) from None
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
+        raise ValueError(f"{owner}: expected {what}, got masked entries. Fill them first.")
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.name == "bfloat16":

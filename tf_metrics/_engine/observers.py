@@ -73,6 +73,8 @@ def call_rollout(owner: str, observer: Observer, rollout: Step, time_major: bool
     if info_reader(observer):
         raise TypeError(f"{owner}: a rollout holds no info. Call it with each step instead.")
     if engine := engine_of(observer):
+        if type(getattr(rollout, "step_type", None)) is np.ndarray and not _is_tracing():
+            return engine.observe_rollout(rollout, time_major)
         return _bridged(engine.observe_rollout, needed(engine, rollout), bool(time_major))
 
     def by_steps(steps: Step) -> None:

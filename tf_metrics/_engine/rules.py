@@ -23,6 +23,8 @@ FIRST, MID, LAST = 0, 1, 2
 Over: TypeAlias = Literal["sum", "mean", "min", "max", "end"]
 OVERS: tuple[Over, ...] = get_args(Over)
 
+# NumPy compares an array with one of these in half the time that it needs for a Python int.
+_FIRST, _LAST = np.array(FIRST, np.int32), np.array(LAST, np.int32)
 _PACKED = np.dtype(np.int32), np.dtype(np.int64)
 
 
@@ -36,7 +38,7 @@ class Marks(NamedTuple):
 
 
 def marks(now: Array, then: Array, shown_mid: bool, time_axis: int | None = None) -> Marks:
-    live, first, last = now != LAST, now == FIRST, then == LAST
+    live, first, last = now != _LAST, now == _FIRST, then == _LAST
     if not shown_mid:
         mid = (now == MID) | (then == MID)
         shown_mid = bool(mid.any())

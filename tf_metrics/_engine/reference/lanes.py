@@ -15,7 +15,9 @@ from tf_metrics._engine.reference.atomic import LOCK, Change, commit
 from tf_metrics._engine.reference.window import Window
 
 _SUM, _MEAN, _MIN, _MAX, _END = range(len(rules.OVERS))
-_ONE = np.array(1)
+_ARRAY = np.ndarray
+_INTS = {np.dtype(np.int32): np.dtype(np.uint32), np.dtype(np.int64): np.dtype(np.uint64)}
+_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 
 
 class _Events(NamedTuple):
@@ -24,6 +26,8 @@ class _Events(NamedTuple):
     first: Array
     idle: Array
     ended: Array
+    counted: int
+    episodes: int
     strays: int
     shown_mid: bool
 
@@ -31,19 +35,21 @@ class _Events(NamedTuple):
 _remembered: tuple[object, Any] = (None, None)
 
 
-def _events(now: Array, then: Array, shown_mid: bool) -> _Events:
-    """Several observers see each step, so the last answer is kept, and found again by content."""
+def _events(now: Array, then: Array, shown_mid: bool) -> _Events | None:
+    """Returns None for what is no step type. Several observers see a step, so the last is kept."""
     global _remembered
-    key = now.tobytes(), then.tobytes(), now.dtype, shown_mid
+    key = now.tobytes(), then.tobytes(), now.itemsize, shown_mid
     known, found = _remembered
     if key != known:
-        unsigned = f"u{now.itemsize}"
-        if np.count_nonzero(np.maximum(now.view(unsigned), then.view(unsigned)) > rules.LAST):
-            raise ValueError("a step type is not 0, 1 or 2")
-        live, first, ended, shown_mid = rules.marks(now, then, shown_mid)
-        idle = (~live).nonzero()[0]
-        strays = then[idle].tolist().count(rules.MID)
-        found = _Events(first.nonzero()[0], idle, ended.nonzero()[0], strays, shown_mid)
+        if not now.ndim:
+            now, then = now[None], then[None]
+        highest = np.maximum(now.view(_INTS[now.dtype]), then.view(_INTS[now.dtype]))
+        if highest[highest.argmax()] > rules.LAST:
+            return None
+        live, first, last, shown_mid = rules.marks(now, then, shown_mid)
+        idle, ended = (~live).nonzero()[0], last.nonzero()[0]
+        counts = len(now) - len(idle), len(ended), then[idle].tolist().count(rules.MID)
+        found = _Events(first.nonzero()[0], idle, ended, *counts, shown_mid)
         _remembered = key, found
     return found
 
@@ -51,6 +57,7 @@ def _events(now: Array, then: Array, shown_mid: bool) -> _Events:
 class Lanes:
     _overs: bytes
     _lengths: Array
+    _needs_lengths: bool
     totals: Floats
     windows: dict[Label | None, Any]
     note: Any
@@ -66,9 +73,49 @@ class Lanes:
         self.shown_mid = self.ready = False
 
     def observe(self, step: Step) -> None:
-        self._admit(step, ())
+        """`fold` for one step of plain arrays, spelled out because each call shows in its time."""
+        try:
+            now, then = step.step_type, step.next_step_type
+        except AttributeError:
+            return self._admit(step, ())
+        if not (self.ready and type(now) is type(then) is _ARRAY and now.ndim < 2):
+            return self._admit(step, ())
+        shape, values = now.shape, []
+        plain = now.dtype is then.dtype and now.dtype in _INTS and shape == then.shape
+        for source in self.sources:
+            value: Nest = source
+            if not isinstance(source, float):
+                value = getattr(step, source) if isinstance(source, str) else source(step)
+                is_array = type(value) is _ARRAY and value.shape == shape
+                plain = plain and is_array and value.dtype in _FLOATS
+            values.append(value)
+        with LOCK:
+            plain = plain and self.ready and (not values or now.size == self.lanes)
+            events = _events(now, then, self.shown_mid) if plain else None
+            if events is not None:
+                _, _, _, counted, episodes, strays, shown_mid = events
+                own = self.__dict__
+                if values:
+                    totals = self.totals.copy()
+                    lengths, found = self._fold_step(events, self._lengths, totals, values)
+                    changes: list[Change] = [(own, "_lengths", lengths), (self.totals, ..., totals)]
+                    changes += self._counts(counted, episodes, shown_mid)
+                    for window, added in zip(self.windows[None], found, strict=False):
+                        changes += window._changes(added)
+                    commit(changes)
+                else:
+                    counts = {"steps": self.steps + counted, "episodes": self.episodes + episodes}
+                    own.update(counts, shown_mid=shown_mid)
+        if events is None:
+            return self._admit(step, values)
+        if self.after:
+            self.after()
+        return self._warn_of_strays(step) if strays else None
 
     def _admit(self, step: Step, values: Sequence[Nest]) -> None:
+        raise NotImplementedError
+
+    def _warn_of_strays(self, step: Step) -> None:
         raise NotImplementedError
 
     def fold(
@@ -80,60 +127,69 @@ class Lanes:
         windows: dict[Label | None, Sequence[Window]],
         lane_major: bool,
     ) -> int:
-        block = now, then, labels, *columns
         with LOCK:
-            steps, episodes, strays, shown_mid = self.steps, self.episodes, 0, self.shown_mid
+            counted, episodes, strays, shown_mid = 0, 0, 0, self.shown_mid
             lengths, totals = self._lengths, self.totals.copy()
             ended: dict[Window, list[float]] = {}
-            for now, then, labels, *columns in _times(block, lane_major):
-                events = _events(now, then, shown_mid)
-                steps += len(now) - len(events.idle)
-                episodes += len(events.ended)
+            for before, after, names, *values in _times((now, then, labels, *columns), lane_major):
+                if (events := _events(before, after, shown_mid)) is None:
+                    raise ValueError("a step type is not 0, 1 or 2")
+                counted, episodes = counted + events.counted, episodes + events.episodes
                 strays, shown_mid = strays + events.strays, events.shown_mid
-                if columns:
-                    lengths, found = self._fold_step(events, lengths, totals, columns)
-                    _deal(ended, found, windows, None if labels is None else labels[events.ended])
-            own = vars(self)
+                if values:
+                    lengths, found = self._fold_step(events, lengths, totals, values)
+                    if found:
+                        _deal(
+                            ended, found, windows, names if names is None else names[events.ended]
+                        )
             changes: list[Change] = [
-                (own, "steps", steps),
-                (own, "episodes", episodes),
-                (own, "shown_mid", shown_mid),
-                (own, "_lengths", lengths),
+                (self.__dict__, "_lengths", lengths),
                 (self.totals, ..., totals),
             ]
-            for window, values in ended.items():
-                changes += window._changes(values)
+            changes += self._counts(counted, episodes, shown_mid)
+            for window, added in ended.items():
+                changes += window._changes(added)
             commit(changes)
         return strays
 
+    def _counts(self, steps: int, episodes: int, shown_mid: bool) -> list[Change]:
+        own = self.__dict__
+        return [
+            (own, "steps", self.steps + steps),
+            (own, "episodes", self.episodes + episodes),
+            (own, "shown_mid", shown_mid),
+        ]
+
     def _fold_step(
-        self, events: _Events, lengths: Array, totals: Floats, columns: Sequence[Nest]
+        self, events: _Events, before: Array, totals: Floats, columns: Sequence[Nest]
     ) -> tuple[Array, list[list[float]]]:
         """Updates `totals`. Returns the new lengths, and each column's values of ended episodes."""
-        first, idle, ended, _, _ = events
-        before = lengths.copy()
-        before[first] = 0
-        lengths = before + _ONE
-        lengths[idle] = before[idle]
-        found = []
+        first, idle, ended, *_ = events
+        lengths, found = before, []
+        if self._needs_lengths:
+            lengths = before + 1
+            lengths[first] = 1
         with np.errstate(all="ignore"):
             for column, over in enumerate(self._overs):
                 total, value = totals[column], columns[column]
                 total[first] = 0.0
                 paused = total[idle]
                 if over <= _MEAN:
-                    total += value if self._discount == 1 else value * self._discount**before
+                    total += (
+                        value if self._discount == 1 else value * self._discount ** (lengths - 1)
+                    )
                 elif over == _END:
                     total[:] = value
                 else:
                     extreme = (np.minimum if over == _MIN else np.maximum)(total, value)
-                    total[:] = np.where(before == 0, np.float64(value), extreme)
+                    total[:] = np.where(lengths == 1, np.float64(value), extreme)
                 total[idle] = paused
-                found.append(
-                    (total[ended] / lengths[ended] if over == _MEAN else total[ended]).tolist()
-                )
-                total[ended] = 0.0
-        lengths[ended] = 0
+                if len(ended):
+                    last = total[ended]
+                    found.append((last / lengths[ended] if over == _MEAN else last).tolist())
+                    total[ended] = 0.0
+        if self._needs_lengths:
+            lengths[idle], lengths[ended] = before[idle], 0
         return lengths, found
 
     def arrange(
@@ -149,7 +205,10 @@ class Lanes:
             raise ValueError("the shapes disagree")
         new = {"_overs": overs, "_lengths": counts, "totals": sums, "windows": windows}
         with LOCK:
-            vars(self).update(new, lanes=len(counts), note=note, ready=False)
+            needs_lengths = self._discount != 1 or any(overs)
+            vars(self).update(
+                new, _needs_lengths=needs_lengths, lanes=len(counts), note=note, ready=False
+            )
 
     def snapshot(self) -> tuple[Any, ...]:
         with LOCK:
@@ -178,8 +237,6 @@ def _deal(
     labels: Array | None,
 ) -> None:
     """Notes the values of ended episodes under the windows that they go to."""
-    if not columns[0]:
-        return
     if labels is None:
         for window, values in zip(windows[None], columns, strict=True):
             ended.setdefault(window, []).extend(values)

@@ -51,7 +51,7 @@ class Window:
             total += value
         changes: list[Change] = [
             (held, _END, array("d", values)),
-            (vars(self), "_tally", (count + len(values), total)),
+            (self.__dict__, "_tally", (count + len(values), total)),
         ]
         rings, places = [held], self._iterations
         if iteration is not None and places is None:
