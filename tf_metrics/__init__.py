@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tf_metrics._compat import old_modules
 from tf_metrics._core.alerts import MetricsWarning
+from tf_metrics._patch import patch_tf_agents
 
 if TYPE_CHECKING:
     from tf_metrics._engine.backend import COMPILED
@@ -25,6 +26,7 @@ __all__ = [
     "MetricsWarning",
     "PyMetric",
     "PyStepMetric",
+    "patch_tf_agents",
     "run_summaries",
 ]
 

@@ -9,7 +9,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tf_metrics import _results
-from tf_metrics._compat import checkpoints
+from tf_metrics._compat import checkpoints, gin
 from tf_metrics._core import checks, nest
 from tf_metrics._core.types import Data, Nest, Step, StepMetric
 from tf_metrics._engine import rules
@@ -128,3 +128,6 @@ class BatchedPyMetric(PyStepMetric):
 
     def _lanes(self) -> list[StepMetric]:
         return list(getattr(self, "_metrics", ()))
+
+
+gin.configure(globals(), __all__)

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Mapping
 from typing import ClassVar
 
-from tf_metrics._compat import checkpoints
+from tf_metrics._compat import checkpoints, gin
 from tf_metrics._core import checks
 from tf_metrics._core.stopwatch import Stopwatch
 from tf_metrics._core.types import Data, Nest
@@ -216,3 +216,6 @@ class EnumMetric(GaugeMetric):
     def _load(self, data: Data) -> None:
         # The dict is replaced and never changed, so a reader needs no lock.
         self.__dict__["_members"] = dict(data["members"])
+
+
+gin.configure(globals(), ["EnumMetric", "TimeMetric"])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Iterable, Sequence
+from typing import ForwardRef, Union
 
 import numpy as np
 import six
@@ -14,10 +16,15 @@ from tf_metrics import _results
 from tf_metrics._core import checks, types
 from tf_metrics._core.types import Nest, Step
 from tf_metrics._engine import backend, observers
-from tf_metrics._tf import axes, bridge, points, session_summary
+from tf_metrics._tf import axes, bridge, session_summary, summaries
 from tf_metrics._tf.metric import Metric
+from tf_metrics.tf_metric import TFStepMetric
 
 __all__ = ["PyMetric", "PyStepMetric", "run_summaries"]
+
+# For annotations, as in TF-Agents.
+PyMetricType = ForwardRef("PyMetric")
+MetricType = Union[TFStepMetric, PyMetricType]  # type: ignore[valid-type]  # noqa: UP007
 
 
 def run_summaries(
@@ -127,8 +134,11 @@ class PyMetric(six.with_metaclass(abc.ABCMeta, Metric)):
             self._session_summary = session_summary.SessionSummary(self, train_step, step_metrics)
             self._keep_summary(self._session_summary.op, self._session_summary.tags)
             return self._summary_op
-        on = axes.resolve(self, train_step, step_metrics)
-        return points.write(points.live(lambda: points.of_metric(self)), on)
+        return self._write(axes.resolve(self, train_step, step_metrics))
+
+    def _write(self, on: Sequence[axes.Axis]) -> tf.Tensor:
+        current = functools.partial(summaries.encoded, self, on)
+        return summaries.write(self, on, lambda: summaries.record_from_python(on, current))
 
     @staticmethod
     def aggregate(metrics: Sequence[types.Metric]) -> Nest:
@@ -137,6 +147,9 @@ class PyMetric(six.with_metaclass(abc.ABCMeta, Metric)):
             raise ValueError(checks.expected("aggregate", "at least one metric", metrics))
         found = [m.result() for m in metrics if not _results.is_empty(m)] or [metrics[0].result()]
         return tf.nest.map_structure(lambda *leaves: np.mean(leaves, axis=0), *found)
+
+
+PyMetric._public_base = PyMetric
 
 
 class PyStepMetric(PyMetric):

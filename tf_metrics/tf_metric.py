@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import ClassVar
 
 import tensorflow as tf
 from absl import logging
 
 from tf_metrics import _results
-from tf_metrics._core import nest
-from tf_metrics._tf import axes, points
+from tf_metrics._core import nest, types
+from tf_metrics._core.types import Data, Nest, Step
+from tf_metrics._tf import axes, summaries
 from tf_metrics._tf.metric import Metric
+from tf_metrics._tf.traced import CACHE, traced
 
 __all__ = ["TFHistogramStepMetric", "TFMultiMetricStepMetric", "TFStepMetric"]
 
@@ -20,35 +22,39 @@ class TFStepMetric(Metric):
     """A metric whose state is variables. Subclasses define `call`, `result` and `reset`.
 
     Args:
-        name: Any non-empty text.
+        name: Nest non-empty text.
         prefix: What tags start with.
     """
 
     #: Whether there is nothing to report yet, as a bool or a tensor. If so, no summary is written.
-    is_empty: Any = False
+    is_empty: Nest = False
+    _parts: ClassVar[tuple[str, ...]] = (CACHE,)
 
-    def call(self, *args: Any, **kwargs: Any) -> Any:
+    def call(self, *args: Nest, **kwargs: Nest) -> Nest:
         """Updates the variables, and returns the trajectory. It is traced without AutoGraph."""
         raise NotImplementedError(f"{self.name}: {type(self).__name__} defines no call().")
 
-    def result(self) -> Any:
+    def result(self) -> Nest:
         """Returns the current value as a tensor, or a nest of them."""
         raise NotImplementedError(f"{self.name}: {type(self).__name__} defines no result().")
 
-    def reset(self) -> Any:
+    def reset(self) -> Nest:
         """Forgets everything observed."""
         raise NotImplementedError(f"{self.name}: {type(self).__name__} defines no reset().")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, *args: Nest, **kwargs: Nest) -> Nest:
         """Runs `call` as a `tf.function`, so that its output depends on the update."""
+        if converted := self._update_arguments(*args, **kwargs):
+            return self._update_state(*converted)
         return self._update_state(*args, **kwargs)
 
-    @tf.function(autograph=False, reduce_retracing=True)
-    def _update_state(self, *args: Any, **kwargs: Any) -> Any:
+    @traced
+    def _update_state(self, *args: Nest, **kwargs: Nest) -> Nest:
         return self.call(*args, **kwargs)
 
-    @tf.function(autograph=False, reduce_retracing=True)
-    def call_rollout(self, trajectory: Any, time_major: bool = False) -> Any:
+    @traced
+    def call_rollout(self, trajectory: Step, time_major: bool = False) -> Step:
         """Observes a `[batch, time]` trajectory, or `[time, batch]`, one step after another."""
         axis = 0 if time_major else 1
         if trajectory.step_type.shape.rank != 2:
@@ -65,7 +71,7 @@ class TFStepMetric(Metric):
         tf.while_loop(lambda time: time < length, observe, [0], parallel_iterations=1)
         return trajectory
 
-    def init_variables(self) -> Any:
+    def init_variables(self) -> Nest:
         """In a graph, returns the op that initialises this metric's variables."""
         if tf.executing_eagerly():
             return None
@@ -81,27 +87,38 @@ class TFStepMetric(Metric):
         return axes.as_step(self.name, self.result())
 
     @tf.autograph.experimental.do_not_convert
-    def tf_summaries(self, train_step: Any = None, step_metrics: Iterable[Any] = ()) -> list[Any]:
+    def tf_summaries(
+        self, train_step: Nest = None, step_metrics: Iterable[types.Metric] = ()
+    ) -> list[tf.Tensor]:
         """Plots the result against `train_step` and each step metric, with `PyMetric`'s tags.
 
         Returns:
             The summary ops. In a graph, run them yourself or pass the metric to `run_summaries`.
         """
         on = axes.resolve(self, train_step, step_metrics)
-        ops = self._write(on)
+        recorded = self._write(on)
         if axes.building_graph():
-            self._keep_summary(tf.group(ops), [axis.tag for axis in on])
-        return ops
+            self._keep_summary(tf.group(recorded), [axis.tag for axis in on])
+        return [recorded] * len(on)
 
-    def _write(self, on: Sequence[axes.Axis]) -> list[Any]:
-        current = self._points()
-        return [points.write(current, [axis]) for axis in on]
+    def _write(self, on: Sequence[axes.Axis]) -> tf.Tensor:
+        return summaries.write(self, on, lambda: self._record(on))
 
-    def _points(self) -> points.Points:
-        return points.of_tensors(self, self._labelled_result(), self.is_empty)
+    def _record(self, on: Sequence[axes.Axis]) -> None:
+        if tf.executing_eagerly():
+            summaries.record_from_python(on, lambda: summaries.encoded(self, on))
+        else:
+            summaries.record_tensors(self, on)
 
-    def _labelled_result(self) -> Any:
+    def _update_arguments(self, *args: Nest, **kwargs: Nest) -> tuple[Nest, ...] | None:
+        """What to trace `call` with, where that is not what the caller gave."""
+        return None
+
+    def _labelled_result(self) -> Nest:
         return self.result()
+
+
+TFStepMetric._public_base = TFStepMetric
 
 
 class TFHistogramStepMetric(TFStepMetric):
@@ -110,33 +127,31 @@ class TFHistogramStepMetric(TFStepMetric):
     def _is_histogram(self, path: nest.Path) -> bool:
         return True
 
-    def _write(self, on: Sequence[axes.Axis]) -> list[Any]:
-        values = self.result()
-        wanted = tf.logical_and(tf.summary.should_record_summaries(), tf.size(values) > 0)
-        with tf.summary.record_if(wanted):
-            return [tf.summary.histogram(axis.name, values, axis.step) for axis in on]
+    def _record(self, on: Sequence[axes.Axis]) -> None:
+        """Eagerly too, so that the buckets are those of `tf.summary.histogram`."""
+        summaries.record_tensors(self, on)
 
 
 class TFMultiMetricStepMetric(TFStepMetric):
     """An in-graph metric with several results, each plotted as `prefix/name/metric_name`.
 
     Args:
-        name: Any non-empty text.
+        name: Nest non-empty text.
         prefix: What tags start with.
         metric_names: A name for each leaf of the result. A single name is numbered for each element
             of a vector. Without one, results are called Metric0, Metric1 and so on.
     """
 
-    def __init__(self, name: str, prefix: str = "Metrics", metric_names: Sequence[Any] = ()):
+    def __init__(self, name: str, prefix: str = "Metrics", metric_names: Sequence[str | None] = ()):
         super().__init__(name, prefix)
         self._metric_names = metric_names
 
     @property
-    def metric_names(self) -> Sequence[Any]:
+    def metric_names(self) -> Sequence[str | None]:
         """The names given at construction."""
         return self._metric_names
 
-    def _labelled_result(self) -> dict[str, Any]:
+    def _labelled_result(self) -> Data:
         parts, names = tf.nest.flatten(self.result()), list(self._metric_names)
         if len(parts) == 1 and tf.convert_to_tensor(parts[0]).shape.rank:
             parts = tf.unstack(parts[0])

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tf_metrics import _results
+from tf_metrics._compat import gin
 from tf_metrics._core import checks, nest
 from tf_metrics._core.types import Nest, Step
 from tf_metrics._engine import observers
-from tf_metrics._tf import bridge, points
+from tf_metrics._tf import axes, bridge, summaries
 from tf_metrics.tf_metric import TFStepMetric
 
 __all__ = ["TFPyMetric"]
@@ -64,6 +65,7 @@ class TFPyMetric(TFStepMetric):
 
     def call(self, trajectory: Step) -> Step:
         """Passes one step to the wrapped metric, and returns `trajectory`."""
+        observers.refuse_replicas(self.name, self._py_metric)
         needed = observers.needed(observers.engine_of(self._py_metric), trajectory)
         bridge.call(functools.partial(_locked, self._py_metric), needed)
         return trajectory
@@ -109,5 +111,9 @@ class TFPyMetric(TFStepMetric):
     def _is_histogram(self, path: nest.Path) -> bool:
         return _results.is_histogram(self._py_metric, path)
 
-    def _points(self) -> points.Points:
-        return points.live(functools.partial(_locked, points.of_metric, self._py_metric))
+    def _record(self, on: Sequence[axes.Axis]) -> None:
+        current = functools.partial(_locked, summaries.encoded, self._py_metric, on)
+        summaries.record_from_python(on, current)
+
+
+gin.configure(globals(), __all__)

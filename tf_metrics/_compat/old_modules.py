@@ -17,6 +17,7 @@ _GONE = {
     "_tf.checkpoint": dict.fromkeys(
         ["_Array", "_Child", "_Fields", "_Receiver"], f"{_OURS}:OldPart"
     ),
+    "tf_metrics._accumulator": {"Accumulator": f"{_OURS}:OldPart"},
     "_trackable": {"_blank": "builtins:object.__new__"},
     "py_metrics._counters": {"_Pace": f"{_OURS}:OldPart"},
     "py_metrics._episodes": {"Recorder": f"{_OURS}:OldPart"},

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tf_metrics._core import nest
 from tf_metrics._core.types import Array, Data
 
 _OLD_PARTS = {"_counter", "_direct", "_lanes", "_pace", "_progress", "_recorder", "_tracker"}
@@ -59,6 +60,8 @@ def upgrade(owner: Any, pickled: Any, entry: str) -> Data:
     convert = _BY_KIND.get(owner._kind)
     if "_data" in old and owner._kind == "history":
         convert = _history
+    if owner._kind.startswith("graph_"):
+        convert = _in_graph
     if convert is None:
         return old
     data = convert(old)
@@ -190,6 +193,26 @@ def _collector(old: Data) -> Data:
     for name in _OLD_BACKLOG:
         del old[name]
     return {"episodes": _lanes(tracker), "backlog": backlog, "dropped": dropped}
+
+
+def _in_graph(old: Data) -> Data:
+    """Variables are pickled as themselves, and give the state by their paths in a checkpoint."""
+    found = {f"/{k}": old.pop(k) for k in ("environment_steps", "number_episodes") if k in old}
+    windows = {"/_buffer": old.pop("_buffer")} if "_buffer" in old else {}
+    episodes = dict(nest.walk(old.pop("_episodes"))) if "_episodes" in old else {}
+    inherited = next((k for k in ("_return_accumulator", "_length_accumulator") if k in old), "")
+    old.pop(inherited, None)
+    for path, part in episodes.items():
+        at = "".join(f"/{key}" for key in path)
+        found[f"/_episodes{at}/_running"] = part._running
+        found[f"/_episodes{at}/inherited"] = found[f"/{inherited}{at}"] = part.inherited
+        windows[f"/_episodes{at}/window"], old["_batch_size"] = part.window, part._lanes
+    for at, window in windows.items():
+        found.update({f"{at}/_slots": window._slots, f"{at}/_added": window._added})
+        old["_buffer_size"] = window._max_len
+    if "_like_reward" in old:
+        (old["_reward_spec"],) = old.pop("_like_reward").args
+    return {"variables": found, "streams": [0]}
 
 
 _BY_KIND: dict[str, Callable[[Data], Data]] = {

@@ -2,13 +2,28 @@
 
 from __future__ import annotations
 
-import abc
 import sys
+import types
+from typing import Any
 
 
-def imported_class(module: str, name: str) -> abc.ABCMeta | None:
-    """Returns a class of `tf_agents.metrics` if the user has imported it."""
-    return getattr(sys.modules.get(f"tf_agents.metrics.{module}"), name, None)
+def _module(name: str) -> Any:
+    """A module of `tf_agents.metrics`, if it is imported and is not one of ours in its place."""
+    module = sys.modules.get(f"tf_agents.metrics.{name}")
+    return module if getattr(module, "__name__", "").startswith("tf_agents.") else None
+
+
+def is_theirs(metric: object) -> bool:
+    bases = (
+        getattr(_module("py_metric"), "PyMetric", None),
+        getattr(_module("tf_metric"), "TFStepMetric", None),
+    )
+    return any(base in type(metric).__mro__ for base in bases)
+
+
+def is_in_graph(metric: object) -> bool:
+    """Whether `metric` is a `TFStepMetric`, ours or TF-Agents'."""
+    return hasattr(metric, "init_variables")
 
 
 def prefix_of(metric: object) -> str:
@@ -16,6 +31,22 @@ def prefix_of(metric: object) -> str:
     return getattr(metric, "prefix", None) or getattr(metric, "_prefix", "")
 
 
-def is_in_graph(metric: object) -> bool:
-    """Whether `metric` is a `TFStepMetric`, ours or TF-Agents'."""
-    return hasattr(metric, "init_variables")
+_introduced: set[tuple[int, type]] = set()
+
+
+def introduce(base: type) -> None:
+    """Lets TF-Agents' Python metrics take the instances of one of our bases as step metrics.
+
+    Their `tf_summaries` wants a `PyMetric` or a `tf_metric.TFStepMetric`. The first is abstract and
+    can adopt a class. For the second, their module is given a `tf_metric` that names both classes.
+    """
+    theirs = sys.modules.get("tf_agents.metrics.py_metric")
+    if (id(theirs), base) in _introduced or not hasattr(_module("py_metric"), "PyStepMetric"):
+        return
+    module = _module("py_metric")
+    if is_in_graph(base):
+        both = module.tf_metric.TFStepMetric, base
+        module.tf_metric = types.SimpleNamespace(**{**vars(module.tf_metric), "TFStepMetric": both})
+    else:
+        module.PyMetric.register(base)
+    _introduced.add((id(theirs), base))

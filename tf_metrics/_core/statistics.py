@@ -31,7 +31,7 @@ Choice: TypeAlias = One | Sequence[One] | Mapping[str, One]
 _SHORT = 64
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Statistic:
     """How a statistic is computed, and how little of the values a merge has to keep for it.
 
@@ -41,6 +41,7 @@ class Statistic:
         condense: Returns as few terms as give the same statistic.
         of_terms: Takes such terms, and the count of values. By default the terms are the values.
         is_lifetime: Whether it covers evicted values too. A window then gives its sum as one term.
+        level: That of a percentile, in [0, 1].
     """
 
     of: Callable[[Floats], Nest]
@@ -48,6 +49,7 @@ class Statistic:
     condense: Callable[[Terms], Terms] = lambda terms: terms
     of_terms: Callable[[Terms, int], float] | None = None
     is_lifetime: bool = False
+    level: float | None = None
 
     def merge(self, parts: Iterable[Part]) -> Part:
         """Returns one part for several. Any tree of merges gives the same statistic."""
@@ -159,7 +161,7 @@ TABLE: dict[str, Statistic] = {
 HISTOGRAM = TABLE["histogram"]
 
 
-def percentile(name: object) -> float | None:
+def _percentile(name: object) -> float | None:
     """Returns the level in [0, 1] that a name such as "p99.9" stands for, if it is one."""
     is_one = isinstance(name, str) and re.fullmatch(r"p\d+(\.\d+)?", name)
     return level if is_one and (level := float(str(name)[1:]) / 100) <= 1 else None
@@ -169,8 +171,8 @@ def find(owner: str, choice: object) -> Statistic:
     """Returns the statistic that a name or a function stands for."""
     if callable(choice):
         return Statistic(lambda values: checks.number(f"{owner}, its statistic", choice(values)))
-    if (level := percentile(choice)) is not None:
-        return Statistic(lambda values: quantiles(values, [level])[0])
+    if (level := _percentile(choice)) is not None:
+        return Statistic(lambda values: quantiles(values, [level])[0], level=level)
     if isinstance(choice, str) and choice in TABLE:
         return TABLE[choice]
     wanted = f'`statistic` to be {", ".join(TABLE)}, a percentile such as "p95", or a function'

@@ -114,4 +114,4 @@ def feed_numbers(
 def detect_tracing(
     probe: Callable[[], object], outside: object, confirm: Callable[[], bool], /
 ) -> None:
-    """Nothing is being traced while `probe()` is `outside`. Otherwise `confirm()` says."""
+    """In this thread nothing is traced while `probe()` is `outside`. Otherwise `confirm()` says."""

@@ -58,6 +58,7 @@ def forward(owner: str, observer: Nest, args: tuple[Nest, ...], named: dict[str,
     args = (*args, named.pop("trajectory")) if "trajectory" in named else args
     if named:
         raise TypeError(f"{owner}: got the unknown argument {next(iter(named))!r}.")
+    refuse_replicas(owner, observer)
     if engine := engine_behind_call(observer):
         if len(args) != 1 or not hasattr(args[0], "next_step_type"):
             came = ", ".join(type(arg).__name__ for arg in args) or "no argument"
@@ -72,6 +73,7 @@ def call_rollout(owner: str, observer: Observer, rollout: Step, time_major: bool
     """Hands an engine the whole rollout. Any other observer is called with each step."""
     if info_reader(observer):
         raise TypeError(f"{owner}: a rollout holds no info. Call it with each step instead.")
+    refuse_replicas(owner, observer)
     if engine := engine_of(observer):
         if type(getattr(rollout, "step_type", None)) is np.ndarray and not _is_tracing():
             return engine.observe_rollout(rollout, time_major)
@@ -84,6 +86,20 @@ def call_rollout(owner: str, observer: Observer, rollout: Step, time_major: bool
             observer(nest.map_leaves(functools.partial(np.take, indices=time, axis=axis), steps))
 
     return _bridged(by_steps, rollout)
+
+
+def refuse_replicas(owner: str, observer: object) -> None:
+    """Under `strategy.run`, only a metric without lanes can be right."""
+    engine = engine_behind_call(observer)
+    follows_lanes = (
+        engine.folds
+        if engine
+        else hasattr(observer, "call_rollout") or hasattr(observer, "_batched_call")
+    )
+    if follows_lanes and "tensorflow" in sys.modules:
+        from tf_metrics._tf import replicas
+
+        replicas.refuse(owner)
 
 
 def _is_graph_step(step: object) -> bool:
@@ -99,12 +115,14 @@ def _bridged(function: Nest, *args: Nest) -> Nest:
 
 
 def _is_tracing() -> bool:
-    """Asks TensorFlow, if it has been imported, and from then on lets the kernel ask directly."""
+    """Whether a call is traced, or is one of several replicas'. If not, it opens the quick way."""
     if "tensorflow" not in sys.modules:
         return False
     import tensorflow as tf
 
-    if tf.inside_function():
+    from tf_metrics._tf import replicas
+
+    if tf.inside_function() or replicas.current() is not None:
         return True
     # Knowing the outer graph by sight is quicker than asking it whether it is a function's.
     default_graph = tf.compat.v1.get_default_graph

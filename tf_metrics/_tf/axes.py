@@ -10,22 +10,22 @@ import tensorflow as tf
 
 from tf_metrics import _results
 from tf_metrics._compat import tf_agents
-from tf_metrics._core import alerts, checks, nest, types
+from tf_metrics._core import checks, nest, types
 from tf_metrics._core.types import Nest
 from tf_metrics._tf import bridge
 from tf_metrics._tf.metric import Metric
 
 
 class Axis(NamedTuple):
-    """A step, with a tag in full and as the `name` that `tf.summary` would put in scope itself."""
+    """A tag in full, and a function that reads the step. It is called only to write a point."""
 
     tag: str
-    name: str
-    step: tf.Tensor
+    step: Callable[[], tf.Tensor]
 
     @classmethod
-    def in_scope(cls, name: str, step: tf.Tensor) -> Axis:
-        return cls(nest.join(tf.get_current_name_scope(), name), name, step)
+    def in_scope(cls, name: str, step: Callable[[], tf.Tensor]) -> Axis:
+        scope = tf.get_current_name_scope()
+        return cls(nest.join(scope, name) if scope else name, step)
 
 
 def building_graph() -> bool:
@@ -44,13 +44,18 @@ def live_step(metric: types.Metric) -> Nest:
 
 def as_step(source: str, step: Nest) -> tf.Tensor:
     """Casts `step` to an int64 scalar. TensorFlow 2.15 aborts the process on any other shape."""
-    if tf.nest.is_nested(step):
+    if type(step) is int or type(step) is np.int64:
+        return tf.constant(step, tf.int64)
+    if not tf.is_tensor(step) and tf.nest.is_nested(step):
         raise ValueError(checks.expected(source, "a scalar as the step", step))
-    tensor = tf.convert_to_tensor(step if tf.is_tensor(step) else np.asarray(step))
-    if tensor.shape.rank or tensor.dtype == tf.string:
+    tensor = step if tf.is_tensor(step) else tf.convert_to_tensor(np.asarray(step))
+    rank, dtype = tensor.shape.rank, tensor.dtype
+    if rank == 0 and dtype is tf.int64:
+        return tensor
+    if rank or dtype == tf.string:
         raise ValueError(
             f"{source}: expected a scalar number as the step, "
-            f"got {tensor.dtype.name} of shape {tensor.shape}."
+            f"got {dtype.name} of shape {tensor.shape}."
         )
     return tf.ensure_shape(tf.cast(tensor, tf.int64), ())
 
@@ -62,32 +67,19 @@ def resolve(
     read: Callable[[types.Metric], Nest] = live_step,
 ) -> list[Axis]:
     """Returns an axis for the training step, if there is one, and for each other step metric."""
-    theirs = (
-        tf_agents.imported_class("py_metric", "PyMetric"),
-        tf_agents.imported_class("tf_metric", "TFStepMetric"),
-    )
+    name, steps = metric.name, {}
     if not isinstance(step_metrics, Iterable):
-        raise ValueError(checks.expected(metric.name, "a list as `step_metrics`", step_metrics))
-    steps = {}
+        raise ValueError(checks.expected(name, "a list as `step_metrics`", step_metrics))
     if train_step is not None:
-        steps[_results.tag(metric)] = as_step(f"train_step of {metric.name}", train_step)
+        steps[_results.tag(metric)] = lambda: as_step(f"train_step of {name}", train_step)
     for other in step_metrics:
-        if not issubclass(type(other), (Metric, *filter(None, theirs))):
+        if not (isinstance(other, Metric) or tf_agents.is_theirs(other)):
             wanted = "a PyMetric or a TFStepMetric as a step metric"
-            raise ValueError(checks.expected(metric.name, wanted, other))
-        if other.name != metric.name:
-            steps[_results.tag(metric, other.name)] = as_step(other.name, read(other))
-    if steps:
-        _warn_without_writer(metric.name)
-    return [Axis.in_scope(name, step) for name, step in steps.items()]
+            raise ValueError(checks.expected(name, wanted, other))
+        if (other_name := other.name) != name:
+            steps[_results.tag(metric, other_name)] = _reader(other, read)
+    return [Axis.in_scope(tag, step) for tag, step in steps.items()]
 
 
-def _warn_without_writer(name: str) -> None:
-    # With recording forced on, only a missing writer leaves a constant False.
-    with tf.summary.record_if(True):
-        recording = tf.get_static_value(tf.summary.should_record_summaries())
-    if recording is not None and not recording:
-        alerts.warn(
-            f"{name}: this thread has no default summary writer, so nothing will be written. Call "
-            "tf_summaries inside `with tf.summary.create_file_writer(logdir).as_default():`."
-        )
+def _reader(metric: types.Metric, read: Callable[[types.Metric], Nest]) -> Callable[[], tf.Tensor]:
+    return lambda: as_step(metric.name, read(metric))

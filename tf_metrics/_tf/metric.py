@@ -17,6 +17,8 @@ from tf_metrics._core.types import Data
 class Metric(tf.Module):
     """A module with a name that may be any text, and a prefix for its tags."""
 
+    # `PyMetric` or `TFStepMetric`.
+    _public_base: ClassVar[type]
     # True where the result is an integer for good, not just so far.
     _is_count = False
     # What `tf_summaries` has built in a graph.
@@ -38,14 +40,14 @@ class Metric(tf.Module):
         super().__init__(name=re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII))
         self._name = name
         self._prefix = prefix
+        tf_agents.introduce(self._public_base)
 
     @property
     def name(self) -> str:
         """The last part of this metric's tags."""
         # TF-Agents takes a step metric only if it is an instance of its own class, and reads the
-        # name just before it checks. Registering here holds whichever library was imported first.
-        if theirs := tf_agents.imported_class("py_metric", "PyMetric"):
-            theirs.register(Metric)
+        # name just before it checks. Doing this here holds whichever library was imported first.
+        tf_agents.introduce(self._public_base)
         return self._name
 
     @property

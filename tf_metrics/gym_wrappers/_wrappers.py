@@ -9,12 +9,12 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
+from tf_metrics._audience import Audience
 from tf_metrics._compat.gymnasium import autoreset_mode
 from tf_metrics._core import checks, nest
 from tf_metrics._core.types import Array, Data, Flags, Nest, Observer
 from tf_metrics._engine.backend import feed_numbers
 from tf_metrics._engine.rules import FIRST, LAST, MID
-from tf_metrics.gym_wrappers._audience import Audience
 from tf_metrics.trajectory import StepType, Trajectory
 
 _TYPES = StepType.FIRST, StepType.MID, StepType.LAST
@@ -133,11 +133,10 @@ class ObserveVector(VectorWrapper):
             terminated = self._flags("terminated", terminated)
             truncated = self._flags("truncated", truncated)
         now, then = self._advance(terminated | truncated)
-        if self._retired is not None:
-            now, then, reward = self._without_retired(now, then, reward)
-
         discount = (~terminated).astype(np.float32) if audience.needs_more else ()
         step = _new(Trajectory, (now, (), (), (), then, reward, discount))
+        if self._retired is not None:
+            step = audience.without(step, self._retired)
         for engine in audience.engines:
             engine.observe(step)
         if audience.needs_more:
@@ -156,19 +155,6 @@ class ObserveVector(VectorWrapper):
         else:
             self._now, self._paused = np.where(paused, now, then), paused | ended
         return now, then
-
-    def _without_retired(self, now: Array, then: Array, reward: Nest) -> tuple[Nest, ...]:
-        """Shows retired lanes as boundaries, with the reward of 0 that other metrics expect."""
-        retired = self._retired
-        assert retired is not None
-
-        def zeroed(part: Array) -> Array:
-            part = part.copy()
-            part[retired] = 0
-            return part
-
-        types = np.where(retired, StepType.LAST, now), np.where(retired, StepType.FIRST, then)
-        return *types, nest.map_leaves(zeroed, reward)
 
     def _flags(self, name: str, value: object) -> Flags:
         flags = checks.numeric("observe", f"booleans as `{name}`", value)

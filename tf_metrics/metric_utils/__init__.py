@@ -1,6 +1,7 @@
 """Groups of metrics, and evaluation. This replaces `tf_agents.eval.metric_utils`."""
 
 from tf_metrics import _stateful
+from tf_metrics._compat import gin as _gin
 from tf_metrics.metric_utils._compute import compute, compute_summaries, eager_compute
 from tf_metrics.metric_utils._evaluate import evaluate
 from tf_metrics.metric_utils._group import MetricsGroup, log_metrics
@@ -15,3 +16,4 @@ __all__ = [
 ]
 
 _stateful.publish(globals())
+_gin.configure(globals(), sorted({*__all__} - {"log_metrics"}))

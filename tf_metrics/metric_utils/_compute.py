@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import tensorflow as tf
 
 from tf_metrics import _extras, _results, py_metric
 from tf_metrics._core import alerts, nest
-from tf_metrics._tf import axes, points
-from tf_metrics.metric_utils._group import log_metrics, results_of
+from tf_metrics._core.types import Metric, Nest
+from tf_metrics._tf import axes, summaries
+from tf_metrics.metric_utils._group import log_metrics, reset, results_of
 
 
-def start_evaluation(metrics: Iterable[Any], num_episodes: int) -> list[Any]:
+def start_evaluation(metrics: Iterable[Metric], num_episodes: int) -> list[Nest]:
     """Resets and lists the metrics, and warns of each whose window is too small."""
     listed = _results.members(metrics)
     for metric in listed:
-        metric.reset()
+        reset(metric)
         size = getattr(metric, "buffer_size", math.inf)
         if size < num_episodes:
             alerts.warn(
@@ -30,8 +31,8 @@ def start_evaluation(metrics: Iterable[Any], num_episodes: int) -> list[Any]:
 
 
 def compute(
-    metrics: Iterable[Any], environment: Any, policy: Any, num_episodes: int = 1
-) -> collections.OrderedDict[str, Any]:
+    metrics: Iterable[Metric], environment: Nest, policy: Nest, num_episodes: int = 1
+) -> collections.OrderedDict[str, Nest]:
     """Resets `metrics`, runs a Python policy in a Python environment, and returns the results.
 
     As in TF-Agents, a batched environment runs until `num_episodes` have ended in any lanes, which
@@ -45,15 +46,15 @@ def compute(
 
 
 def compute_summaries(
-    metrics: Iterable[Any],
-    environment: Any,
-    policy: Any,
+    metrics: Iterable[Metric],
+    environment: Nest,
+    policy: Nest,
     num_episodes: int = 1,
-    global_step: Any = None,
+    global_step: Nest = None,
     tf_summaries: bool = True,
     log: bool = False,
-    callback: Callable[[Any, Any], Any] | None = None,
-) -> collections.OrderedDict[str, Any]:
+    callback: Callable[[Nest, Nest], object] | None = None,
+) -> collections.OrderedDict[str, Nest]:
     """Calls `compute`, then reports the results.
 
     Args:
@@ -80,15 +81,15 @@ def compute_summaries(
 
 
 def eager_compute(
-    metrics: Iterable[Any],
-    environment: Any,
-    policy: Any,
+    metrics: Iterable[Metric],
+    environment: Nest,
+    policy: Nest,
     num_episodes: int = 1,
-    train_step: Any = None,
-    summary_writer: Any = None,
+    train_step: Nest = None,
+    summary_writer: tf.summary.SummaryWriter | None = None,
     summary_prefix: str = "",
     use_function: bool = True,
-) -> collections.OrderedDict[str, Any]:
+) -> collections.OrderedDict[str, Nest]:
     """`compute` for a TensorFlow environment and policy, with Python or in-graph metrics.
 
     Args:
@@ -106,9 +107,11 @@ def eager_compute(
         step = axes.as_step("train_step", train_step)
         with summary_writer.as_default():
             for metric in observers:
-                on = [axes.Axis.in_scope(nest.join(summary_prefix, metric.name), step)]
+                on = [axes.Axis.in_scope(nest.join(summary_prefix, metric.name), lambda: step)]
                 if hasattr(metric, "_write"):
                     metric._write(on)
                 else:
-                    points.write(points.of_metric(metric), on)
+                    summaries.record_from_python(
+                        on, functools.partial(summaries.encoded, metric, on)
+                    )
     return results_of(observers)

@@ -1,72 +1,86 @@
-"""Evaluation on Gymnasium's environments, without a bias toward short episodes."""
+"""Evaluation on Gymnasium's and TF-Agents' environments, without a bias toward short episodes."""
 
 from __future__ import annotations
 
 import collections
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
 from tf_metrics import _extras, _results, py_metrics
+from tf_metrics._audience import Audience
 from tf_metrics._core import checks
+from tf_metrics._core.types import Array, Nest, StepMetric
+from tf_metrics.metric_utils import _agents
 from tf_metrics.metric_utils._compute import start_evaluation
 from tf_metrics.metric_utils._group import results_of
 
 
 def evaluate(
-    env: Any,
-    policy: Callable[[Any], Any],
+    env: Nest,
+    policy: Nest,
     num_episodes: int,
-    metrics: Iterable[Any] | None = None,
+    metrics: Iterable[StepMetric] | None = None,
     *,
     seed: int | None = None,
-) -> collections.OrderedDict[str, Any]:
+) -> collections.OrderedDict[str, Nest]:
     """Resets `env` and `metrics`, plays `num_episodes`, and returns the results by name.
 
-    >>> import gymnasium
+    >>> import gymnasium, numpy as np
     >>> env = gymnasium.make_vec("CartPole-v1", 2, max_episode_steps=5)
     >>> float(evaluate(env, lambda observation: np.zeros(2, int), 4)["AverageEpisodeLength"])
     5.0
 
     Each lane plays a share of the episodes that is fixed beforehand, and is not counted after that.
-    A terminal shows a progress bar. This needs the `gym` extra.
+    A terminal shows a progress bar. This needs the `gym` or the `agents` extra.
 
     Args:
-        env: A Gymnasium `Env`, or a `VectorEnv` in any autoreset mode. Its episodes must end.
-        policy: Returns the action for an observation, both batched for a `VectorEnv`.
+        env: A Gymnasium `Env`, a `VectorEnv` in any autoreset mode, or a `PyEnvironment` or
+            `TFEnvironment` of TF-Agents, batched or not. Its episodes must end.
+        policy: Returns the action for an observation, both batched if `env` is. On TF-Agents'
+            environments it may be a `PyPolicy` or a `TFPolicy`.
         num_episodes: How many episodes count, in all lanes together.
         metrics: By default, the average return and length. The window of a Python metric is
             enlarged to hold every episode. That of an in-graph one cannot be, which is warned of.
-        seed: For `env.reset`.
+        seed: For `env.reset`, or for TF-Agents' `env.seed`, where lane k gets `seed + k`.
     """
-    from tf_metrics import gym_wrappers
-
     count = checks.integer("evaluate", "num_episodes", num_episodes)
-    if not callable(policy):
-        raise TypeError(checks.expected("evaluate", "a function as the policy", policy))
+    on_agents = _agents.is_environment(env)
+    if not (callable(policy) or (on_agents and _agents.is_policy(policy))):
+        wanted = "a function as the policy, or on TF-Agents' environments one of its policies"
+        raise TypeError(checks.expected("evaluate", wanted, policy))
     if metrics is None:
         metrics = [py_metrics.AverageReturnMetric(), py_metrics.AverageEpisodeLengthMetric()]
-    listed = _results.members(metrics)
-    observed = gym_wrappers.observe(env, listed)
+    given = list(metrics) if not callable(metrics) else [metrics]
+    if on_agents:
+        owed = _shares(count, env.batch_size if env.batched else 1)
+        episodes = _agents.play(env, policy, Audience(given), owed, seed)
+    else:
+        from tf_metrics import gym_wrappers
+
+        observed = gym_wrappers.observe(env, given)
+        play = _play_lanes if hasattr(observed, "_retired") else _play_one
+        episodes = play(observed, lambda seen: checks.on_host(policy(seen)), count, seed)
+    listed = _results.members(given)
     _check_reportable(listed)
     for metric in listed:
         if hasattr(metric, "_widen"):
             metric._widen(count)
     start_evaluation(listed, count)
 
-    def act(observation: Any) -> Any:
-        return checks.on_host(policy(observation))
-
-    play = _play_lanes if hasattr(observed, "_retired") else _play_one
-    bars = _extras.require("tqdm", "gym")
+    bars = _extras.require("tqdm", "agents" if on_agents else "gym")
     with bars.tqdm(total=count, desc="Evaluating", unit="episode", disable=None) as bar:
-        for ended in play(observed, act, count, seed):
+        for ended in episodes:
             bar.update(ended)
     return results_of(listed)
 
 
-def _check_reportable(metrics: list[Any]) -> None:
+def _shares(episodes: int, lanes: int) -> Array:
+    share, rest = divmod(episodes, lanes)
+    return share + (np.arange(lanes) < rest)
+
+
+def _check_reportable(metrics: list[Nest]) -> None:
     """Says before the episodes are played what would spoil their results."""
     names = set()
     for metric in metrics:
@@ -78,7 +92,9 @@ def _check_reportable(metrics: list[Any]) -> None:
         names.add(metric.name)
 
 
-def _play_one(env: Any, act: Callable[[Any], Any], count: int, seed: int | None) -> Iterator[int]:
+def _play_one(
+    env: Nest, act: Callable[[Nest], Nest], count: int, seed: int | None
+) -> Iterator[int]:
     for episode in range(count):
         observation, _ = env.reset(seed=None if episode else seed)
         terminated = truncated = False
@@ -87,9 +103,10 @@ def _play_one(env: Any, act: Callable[[Any], Any], count: int, seed: int | None)
         yield 1
 
 
-def _play_lanes(env: Any, act: Callable[[Any], Any], count: int, seed: int | None) -> Iterator[int]:
-    share, rest = divmod(count, env.num_envs)
-    owed = share + (np.arange(env.num_envs) < rest)
+def _play_lanes(
+    env: Nest, act: Callable[[Nest], Nest], count: int, seed: int | None
+) -> Iterator[int]:
+    owed = _shares(count, env.num_envs)
     observation, _ = env.reset(seed=seed)
     while owed.any():
         env._retired = owed == 0

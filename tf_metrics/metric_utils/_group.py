@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import tensorflow as tf
 from absl import logging
 
 from tf_metrics import _stateful
+from tf_metrics._core import alerts
 from tf_metrics._core.types import Data, Metric, Nest, Step
 from tf_metrics._engine import backend, observers
 from tf_metrics._results import members
+from tf_metrics._tf import variables
 
 
 def results_of(metrics: Iterable[Metric]) -> collections.OrderedDict[str, Nest]:
@@ -24,8 +26,17 @@ def log_metrics(metrics: Iterable[Metric], prefix: str = "") -> None:
     logging.info("%s", f"{prefix} " + "".join(f"\n\t\t {line}" for line in lines))
 
 
-class MetricsGroup(tf.Module):
-    """Metrics that are checkpointed together, and that can be one observer.
+def reset(metric: Metric) -> object:
+    """Some of TF-Agents' metrics, such as the bandit ones, define no reset."""
+    try:
+        return metric.reset()
+    except NotImplementedError:
+        alerts.warn(f"{metric.name} defines no reset(), so it keeps what it holds.")
+        return None
+
+
+class MetricsGroup(_stateful.Stateful, tf.Module):
+    """Metrics that are checkpointed together, and that can be one observer. A list, or a dict.
 
     >>> from tf_metrics import py_metrics, trajectory
     >>> group = MetricsGroup([py_metrics.EnvironmentSteps(), py_metrics.NumberOfEpisodes()])
@@ -34,18 +45,23 @@ class MetricsGroup(tf.Module):
     {'EnvironmentSteps': 1, 'NumberOfEpisodes': 0}
     """
 
+    _kind = "group"
     _parts = ("_members",)
     _members: Iterable[Nest]
 
-    def __init__(self, metrics: Iterable[Metric], name: str | None = None) -> None:
+    def __init__(
+        self, metrics: Iterable[Metric] | Mapping[str, Metric], name: str | None = None
+    ) -> None:
         super().__init__(name=name)
-        self.metrics = metrics if isinstance(metrics, list | tuple) else list(metrics)
+        if isinstance(metrics, Mapping) and not isinstance(metrics, dict):
+            metrics = dict(metrics)
+        self.metrics = metrics if isinstance(metrics, list | tuple | dict) else list(metrics)
 
     def __setattr__(self, name: str, value: Nest) -> None:
         super().__setattr__(name, value)
         if name == "metrics":
             # The wrapper that tracks a list is slow to go through. It works on the list itself.
-            self.__dict__["_members"] = value
+            self.__dict__["_members"] = value.values() if isinstance(value, Mapping) else value
 
     def __iter__(self) -> Iterator[Nest]:
         return iter(self._members)
@@ -63,18 +79,45 @@ class MetricsGroup(tf.Module):
 
     def reset(self) -> tf.Tensor | None:
         """Resets each metric."""
-        return self._together([metric.reset() for metric in self])
+        return self._together([reset(metric) for metric in self])
 
     def results(self) -> collections.OrderedDict[str, Nest]:
         """Returns each metric's result by its name."""
         return results_of(self)
 
+    def tf_summaries(
+        self, train_step: Nest = None, step_metrics: Iterable[Metric] = ()
+    ) -> list[Nest]:
+        """Calls `tf_summaries` of each metric, and lists what they return."""
+        steps = members(step_metrics)
+        return [metric.tf_summaries(train_step, steps) for metric in self]
+
+    def _dump(self) -> Data:
+        """A metric without a state of its own gives what a checkpoint would hold of it."""
+        return {
+            "states": [
+                m.get_state() if hasattr(m, "get_state") else variables.dump(self._owner, m)
+                for m in self
+            ]
+        }
+
+    def _load(self, data: Data) -> None:
+        pairs = list(zip(self, data["states"], strict=True))
+        for metric, saved in pairs:
+            if hasattr(metric, "set_state"):
+                metric.set_state(saved)
+            else:
+                variables.load(metric, saved)
+
     def __getstate__(self) -> Data:
-        return {**_stateful.attributes_of(self), "metrics": list(self)}
+        """The metrics are pickled as themselves."""
+        held = dict(self.metrics) if isinstance(self.metrics, Mapping) else list(self)
+        return {**_stateful.attributes_of(self), "metrics": held}
 
     def __setstate__(self, pickled: Data) -> None:
         _stateful.adopt(self, pickled)
-        self.metrics = list(pickled["metrics"])
+        held = pickled["metrics"]
+        self.metrics = dict(held) if isinstance(held, Mapping) else list(held)
 
     def _observers(self) -> Iterable[Nest] | None:
         """The metrics, unless a subclass has its own way to pass them a step."""

@@ -106,6 +106,6 @@ class CounterMetric(_Count):
     def __init__(self, name: str = "Counter", prefix: str = "Metrics") -> None:
         super().__init__(name, prefix)
 
-    def call(self) -> None:
-        """Adds one."""
+    def call(self, *ignored: object) -> None:
+        """Adds one, whatever it is given. So it can count the steps of a driver."""
         self._engine.steps += 1

@@ -1,16 +1,23 @@
 """Metrics computed by TensorFlow ops. They replace `tf_agents.metrics.tf_metrics`."""
 
 from tf_metrics import _stateful
+from tf_metrics._compat import gin as _gin
 from tf_metrics.metric_utils import log_metrics
 from tf_metrics.tf_metrics._deque import TFDeque
 from tf_metrics.tf_metrics._episodes import (
     AverageEpisodeLengthMetric,
     AverageReturnMetric,
     AverageReturnMultiMetric,
+    EpisodeMetric,
     MaxReturnMetric,
     MinReturnMetric,
 )
-from tf_metrics.tf_metrics._steps import ChosenActionHistogram, EnvironmentSteps, NumberOfEpisodes
+from tf_metrics.tf_metrics._steps import (
+    ChosenActionHistogram,
+    EnvironmentSteps,
+    NumberOfEpisodes,
+    ScalarMetric,
+)
 
 __all__ = [
     "AverageEpisodeLengthMetric",
@@ -18,11 +25,14 @@ __all__ = [
     "AverageReturnMultiMetric",
     "ChosenActionHistogram",
     "EnvironmentSteps",
+    "EpisodeMetric",
     "MaxReturnMetric",
     "MinReturnMetric",
     "NumberOfEpisodes",
+    "ScalarMetric",
     "TFDeque",
     "log_metrics",
 ]
 
 _stateful.publish(globals())
+_gin.configure(globals(), sorted({*__all__} - {"TFDeque", "log_metrics"}))

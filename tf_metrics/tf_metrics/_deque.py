@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
+from tf_metrics import _stateful
 from tf_metrics._core import checks
-
-traced = tf.function(autograph=False, reduce_retracing=True)
-
-
-def done() -> tf.Tensor:
-    """An output for a traced function that has none, without which a session could not run it."""
-    return tf.constant(True)
-
-
-def zeros_variable(shape: Any, dtype: tf.DType, name: str) -> tf.Variable:
-    return tf.Variable(lambda: tf.zeros(shape, dtype), trainable=False, name=name)
-
-
-def clear_variable(variable: tf.Variable) -> None:
-    variable.assign(tf.zeros(variable.shape, variable.dtype), read_value=False)
+from tf_metrics._core.types import Array, Data, Nest
+from tf_metrics._tf import variables
+from tf_metrics._tf.traced import CACHE, traced
 
 
 class TFDeque(tf.Module):
@@ -33,13 +23,20 @@ class TFDeque(tf.Module):
     3.0
     """
 
-    def __init__(self, max_len: int, dtype: Any, shape: Any = (), name: str = "TFDeque") -> None:
+    _parts = (CACHE,)
+    _total: tf.Variable | None = None  # Of every value added, where that is wanted.
+
+    def __init__(
+        self, max_len: int, dtype: tf.DType, shape: Sequence[int] = (), name: str = "TFDeque"
+    ) -> None:
         super().__init__(name="deque")
-        self._max_len = checks.integer(name, "max_len", checks.on_host(max_len))
+        self._max_len = checks.integer(
+            name, "max_len", tf.get_static_value(max_len) if tf.is_tensor(max_len) else max_len
+        )
         self._dtype, self._shape = tf.as_dtype(dtype), tf.TensorShape(shape)
         # The slot past the end takes the values that a scatter of static size is to leave out.
-        self._slots = zeros_variable([self._max_len + 1, *self._shape], self._dtype, "window")
-        self._added = zeros_variable((), tf.int64, "added")
+        self._slots = variables.zeros([self._max_len + 1, *self._shape], self._dtype, "window")
+        self._added = variables.zeros((), tf.int64, "added")
 
     @property
     def length(self) -> tf.Tensor:
@@ -52,20 +49,21 @@ class TFDeque(tf.Module):
         return self._slots.sparse_read(tf.range(self.length))
 
     @traced
-    def add(self, value: Any) -> None:
+    def add(self, value: Nest) -> None:
         """Adds one value."""
         self.extend(tf.convert_to_tensor(value, self._dtype)[None])
 
     @traced
-    def extend(self, value: Any) -> None:
+    def extend(self, value: Nest) -> None:
         """Adds each row of `value`."""
-        rows = tf.convert_to_tensor(value, self._dtype)
-        self._add_where(tf.ones(tf.shape(rows)[:1], tf.bool), rows)
+        self._add_all(tf.convert_to_tensor(value, self._dtype))
 
     @traced
     def clear(self) -> None:
         """Removes all values."""
-        clear_variable(self._added)
+        variables.clear(self._added)
+        if self._total is not None:
+            variables.clear(self._total)
 
     def mean(self) -> tf.Tensor:
         """Returns the mean, or zeros if empty. Integers are divided toward zero."""
@@ -82,7 +80,7 @@ class TFDeque(tf.Module):
         """Returns the least value, or the greatest of the dtype if empty."""
         return self._extreme(tf.reduce_min, self._dtype.max)
 
-    def _extreme(self, reduce: Any, if_empty: Any) -> tf.Tensor:
+    def _extreme(self, reduce: Callable[..., tf.Tensor], if_empty: float) -> tf.Tensor:
         values = self._padded(self._slots[0])
         found = reduce(values, 0)
         if self._dtype.is_floating:  # Whether a reduction passes a NaN on depends on the device.
@@ -90,13 +88,53 @@ class TFDeque(tf.Module):
             found = tf.where(spoiled, tf.constant(float("nan"), self._dtype), found)
         return tf.where(self._added > 0, found, tf.constant(if_empty, self._dtype))
 
-    def _padded(self, filler: Any) -> tf.Tensor:
+    def _padded(self, filler: Nest) -> tf.Tensor:
         """All slots, with `filler` in those that hold nothing."""
         held = tf.reshape(tf.range(self._max_len + 1) < self.length, [-1] + [1] * self._shape.rank)
-        return tf.where(held, self._slots, tf.cast(filler, self._dtype))
+        return tf.where(
+            held,
+            self._slots,
+            tf.cast(filler, self._dtype)
+            if tf.is_tensor(filler)
+            else tf.constant(filler, self._dtype),
+        )
+
+    def _oldest_first(self) -> tf.Tensor:
+        added = self._added.read_value()
+        return self._slots.sparse_read(
+            tf.range(tf.maximum(added - self._max_len, 0), added) % self._max_len
+        )
+
+    def _numpy(self) -> Array:
+        """`_oldest_first`, eagerly."""
+        added, size = int(self._added.numpy()), self._max_len
+        return self._slots.numpy()[np.arange(max(added - size, 0), added) % size]
+
+    def _keep_total(self) -> None:
+        self._total = variables.zeros((), self._dtype, "total")
+
+    def __getstate__(self) -> Data:
+        return _stateful.attributes_of(self)
+
+    def __setstate__(self, pickled: Data) -> None:
+        _stateful.adopt(self, pickled)
+
+    def _add_all(self, rows: tf.Tensor) -> None:
+        count = rows.shape[0] if rows.shape.rank else None
+        if count is None or count > self._max_len:
+            return self._add_where(tf.ones(tf.shape(rows)[:1], tf.bool), rows)
+        if self._total is not None:
+            self._total.assign_add(tf.reduce_sum(rows), read_value=False)
+        slots = (self._added.value() + np.arange(count)) % self._max_len
+        self._slots.scatter_update(tf.IndexedSlices(rows, slots))
+        self._added.assign_add(count, read_value=False)
+        return None
 
     def _add_where(self, chosen: tf.Tensor, rows: tf.Tensor) -> None:
         """Adds the chosen rows in order, with one scatter."""
+        if self._total is not None:
+            added = tf.reduce_sum(tf.where(chosen, rows, tf.zeros_like(rows)))
+            self._total.assign_add(added, read_value=False)
         size = tf.constant(self._max_len, tf.int64)
         before = self._added.read_value()
         if chosen.shape == [1]:

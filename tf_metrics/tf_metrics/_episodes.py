@@ -1,77 +1,145 @@
-"""In-graph windows over the returns and lengths of episodes."""
+"""In-graph windows over episodes."""
 
 from __future__ import annotations
 
-import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import ClassVar
 
 import tensorflow as tf
 
-from tf_metrics._core import checks
-from tf_metrics.tf_metric import TFMultiMetricStepMetric, TFStepMetric
-from tf_metrics.tf_metrics._accumulator import Accumulator
-from tf_metrics.tf_metrics._deque import done, traced
+from tf_metrics._core import checks, nest
+from tf_metrics._core.statistics import TABLE, Choice
+from tf_metrics._core.types import Nest, Step, StepFunction
+from tf_metrics._engine import values
+from tf_metrics._engine.episodes import Fold
+from tf_metrics._engine.rules import Over
+from tf_metrics.tf_metric import TFMultiMetricStepMetric
+from tf_metrics.tf_metrics import _statistics
+from tf_metrics.tf_metrics._base import Windowed, whole
+from tf_metrics.tf_metrics._deque import TFDeque
+from tf_metrics.tf_metrics._lanes import Lanes
 
 
-class _EpisodeMetric(TFStepMetric):
-    """A metric over `_episodes`, which is an accumulator or a nest of them."""
+class EpisodeMetric(Windowed):
+    """A statistic of any value of the latest episodes, as float64, or NaN until one has ended.
 
-    _episodes: Any
+    >>> from tf_metrics import trajectory
+    >>> success = EpisodeMetric("Success", lambda step: step.reward > 0, over="end")
+    >>> _ = success(trajectory.single_step((), (), (), [1.0, 0.0], [0.0, 0.0]))
+    >>> float(success.result())
+    0.5
 
-    @property
-    def buffer_size(self) -> int:
-        """How many episodes the window holds at most."""
-        return self._any_window._max_len
+    It is the twin of `py_metrics.EpisodeMetric`, and takes its arguments but for `by`. `value` gets
+    tensors, is traced without AutoGraph, and gives one number for each lane. `buffer_size` must be
+    finite. XLA compiles every statistic but "histogram" and a function of your own.
+    """
 
-    @property
-    def is_empty(self) -> tf.Tensor:
-        """Whether no episode has ended."""
-        return tf.equal(self._any_window.length, 0)
+    _kind = "graph_episodes"
+    _field = "_episodes"
+    _parts: ClassVar[tuple[str, ...]] = ("_episodes",)
+    _value: StepFunction | None = None
+    _over: Over = "sum"
 
-    @traced
-    def reset(self) -> tf.Tensor:
-        """Forgets the window and the running episodes."""
-        for accumulator in tf.nest.flatten(self._episodes):
-            accumulator.reset()
-        return done()
-
-    @property
-    def _any_window(self) -> Any:
-        return tf.nest.flatten(self._episodes)[0].window
-
-
-class _ScalarEpisodeMetric(_EpisodeMetric):
-    _inherited_name = "_return_accumulator"
-
-    def __init__(self, name: str, prefix: str, dtype: Any, batch_size: int, buffer_size: int):
+    def __init__(
+        self,
+        name: str,
+        value: StepFunction,
+        *,
+        over: Over = "sum",
+        statistic: Choice = "mean",
+        buffer_size: int = 100,
+        batch_size: int | None = None,
+        prefix: str = "Metrics",
+    ) -> None:
         super().__init__(name, prefix)
-        self._dtype = tf.as_dtype(dtype)
-        self._episodes = Accumulator(name, batch_size, buffer_size, dtype)
-        setattr(self, self._inherited_name, self._episodes.inherited)
+        Fold(value, over).check(name)
+        if value is not self._value:
+            self.__dict__["_value"] = value
+        self._over = over
+        self._batch_size = None if batch_size is None else whole(name, "batch_size", batch_size)
+        self._configure(buffer_size, statistic)
 
-    def call(self, trajectory: Any) -> Any:
+    def call(self, trajectory: Step) -> Step:
         """Observes one step of every lane, and returns `trajectory`."""
-        if isinstance(trajectory.reward, dict):
-            wanted = "a tensor as the reward (AverageReturnMultiMetric takes a dict)"
-            raise TypeError(checks.expected(self.name, wanted, list(trajectory.reward)))
-        reward = tf.cast(tf.convert_to_tensor(trajectory.reward), tf.float64)
-        outer = tf.convert_to_tensor(trajectory.step_type).shape.rank
-        if outer is not None and reward.shape.rank not in (None, outer):
-            reward = tf.reduce_sum(reward, list(range(outer, reward.shape.rank)))
-        self._episodes.update(trajectory, reward)
+        rows = self._rows(trajectory)
+        for lanes, part in zip(tf.nest.flatten(self._own()), self._values(trajectory), strict=True):
+            lanes.update(rows, part)
         return trajectory
 
-    def result(self) -> tf.Tensor:
-        """Returns the mean over the window, or 0 until an episode has ended."""
-        return tf.cast(self._episodes.window.mean(), self._dtype)
+    def _values(self, trajectory: Step) -> list[Nest]:
+        """What to add to each of the state's `Lanes`."""
+        assert self._value
+        value = self._value(trajectory)
+        if type(value) not in (bool, int, float):
+            rank = tf.convert_to_tensor(trajectory.step_type).shape.rank
+            value = value if tf.nest.is_nested(value) else tf.convert_to_tensor(value)
+            if tf.nest.is_nested(value) or (rank is not None and (value.shape.rank or 0) > rank):
+                wanted = "one number for each lane as the value (make a metric for each component)"
+                raise ValueError(
+                    checks.expected(self._owner, wanted, getattr(value, "shape", value))
+                )
+        return [value]
 
-    def _unless_empty(self, value: tf.Tensor, otherwise: Any) -> tf.Tensor:
-        fallback = tf.constant(otherwise, self._dtype)
-        return tf.where(self.is_empty, fallback, tf.cast(value, self._dtype))
+    def _make(self) -> Nest:
+        return Lanes(self._owner, self._window(), self._batch_size, self._over)
+
+    def _clear(self, state: Nest) -> None:
+        for lanes in tf.nest.flatten(state):
+            lanes.reset()
+
+    def _pools(self) -> Sequence[Sequence[TFDeque]]:
+        parts = zip(*map(tf.nest.flatten, self._states()), strict=True)
+        return [[lanes.window for lanes in replicas] for replicas in parts]
 
 
-class AverageReturnMetric(_ScalarEpisodeMetric):
-    """The mean return of the latest episodes. The components of a vector reward are added up.
+def _total_reward(step: Step) -> tf.Tensor:
+    reward = tf.cast(tf.convert_to_tensor(step.reward), tf.float64)
+    outer = tf.convert_to_tensor(step.step_type).shape.rank
+    if outer is not None and reward.shape.rank not in (None, outer):
+        reward = tf.reduce_sum(reward, list(range(outer, reward.shape.rank)))
+    return reward
+
+
+class _AsInTFAgents(EpisodeMetric):
+    """It has their arguments, a result in `dtype`, and their checkpoint's key."""
+
+    _parts = "_length_accumulator", "_return_accumulator"
+    _inherited_name = "_return_accumulator"
+    _value: StepFunction = staticmethod(_total_reward)
+
+    def __init__(self, name: str, prefix: str, dtype: tf.DType, batch_size: int, buffer_size: int):
+        self._dtype = tf.as_dtype(dtype)
+        super().__init__(
+            name,
+            self._value,
+            statistic=self._statistic,
+            buffer_size=buffer_size,
+            batch_size=whole(name, "batch_size", batch_size),
+            prefix=prefix,
+        )
+
+    def _values(self, trajectory: Step) -> list[Nest]:
+        if self._value is _total_reward and isinstance(trajectory.reward, dict):
+            wanted = "a tensor as the reward (AverageReturnMultiMetric takes a dict)"
+            raise TypeError(checks.expected(self.name, wanted, list(trajectory.reward)))
+        return super()._values(trajectory)
+
+    def _if_empty(self) -> float:
+        return 0
+
+    def _make(self) -> Nest:
+        return Lanes(self._owner, self._window(), self._batch_size, "sum", inherits=self._dtype)
+
+    def _build(self) -> None:
+        super()._build()
+        inherited = tf.nest.map_structure(lambda lanes: lanes.inherited, self._episodes)
+        setattr(self, self._inherited_name, inherited)
+
+
+class AverageReturnMetric(_AsInTFAgents):
+    """The mean return of the latest episodes. It is 0 while there is none.
+
+    The components of a vector reward are added up.
 
     >>> from tf_metrics import trajectory
     >>> metric = AverageReturnMetric(batch_size=2)
@@ -87,75 +155,84 @@ class AverageReturnMetric(_ScalarEpisodeMetric):
         buffer_size: How many episodes the window holds.
     """
 
+    _kind = "graph_returns"
+
     def __init__(
         self,
         name: str = "AverageReturn",
         prefix: str = "Metrics",
-        dtype: Any = tf.float32,
+        dtype: tf.DType = tf.float32,
         batch_size: int = 1,
         buffer_size: int = 10,
     ) -> None:
         super().__init__(name, prefix, dtype, batch_size, buffer_size)
 
 
-class MaxReturnMetric(_ScalarEpisodeMetric):
-    """The greatest of the latest returns. It takes the arguments of `AverageReturnMetric`."""
+class MaxReturnMetric(_AsInTFAgents):
+    """The greatest of the latest returns, or `dtype.min` while there is none.
+
+    It takes the arguments of `AverageReturnMetric`.
+    """
+
+    _kind = "graph_returns"
+    _statistic = "max"
 
     def __init__(
         self,
         name: str = "MaxReturn",
         prefix: str = "Metrics",
-        dtype: Any = tf.float32,
+        dtype: tf.DType = tf.float32,
         batch_size: int = 1,
         buffer_size: int = 10,
     ) -> None:
         super().__init__(name, prefix, dtype, batch_size, buffer_size)
 
-    def result(self) -> tf.Tensor:
-        """Returns the greatest return, or `dtype.min` until an episode has ended."""
-        return self._unless_empty(self._episodes.window.max(), self._dtype.min)
+    def _if_empty(self) -> float:
+        return self._dtype.min
 
 
-class MinReturnMetric(_ScalarEpisodeMetric):
-    """The least of the latest returns. It takes the arguments of `AverageReturnMetric`."""
+class MinReturnMetric(_AsInTFAgents):
+    """The least of the latest returns, or `dtype.max` while there is none.
+
+    It takes the arguments of `AverageReturnMetric`.
+    """
+
+    _kind = "graph_returns"
+    _statistic = "min"
 
     def __init__(
         self,
         name: str = "MinReturn",
         prefix: str = "Metrics",
-        dtype: Any = tf.float32,
+        dtype: tf.DType = tf.float32,
         batch_size: int = 1,
         buffer_size: int = 10,
     ) -> None:
         super().__init__(name, prefix, dtype, batch_size, buffer_size)
 
-    def result(self) -> tf.Tensor:
-        """Returns the least return, or `dtype.max` until an episode has ended."""
-        return self._unless_empty(self._episodes.window.min(), self._dtype.max)
+    def _if_empty(self) -> float:
+        return self._dtype.max
 
 
-class AverageEpisodeLengthMetric(_ScalarEpisodeMetric):
+class AverageEpisodeLengthMetric(_AsInTFAgents):
     """The mean length of the latest episodes. It takes the arguments of `AverageReturnMetric`."""
 
+    _kind = "graph_lengths"
     _inherited_name = "_length_accumulator"
+    _value = staticmethod(values.one)
 
     def __init__(
         self,
         name: str = "AverageEpisodeLength",
         prefix: str = "Metrics",
-        dtype: Any = tf.float32,
+        dtype: tf.DType = tf.float32,
         batch_size: int = 1,
         buffer_size: int = 10,
     ) -> None:
         super().__init__(name, prefix, dtype, batch_size, buffer_size)
 
-    def call(self, trajectory: Any) -> Any:
-        """Observes one step of every lane, and returns `trajectory`."""
-        self._episodes.update(trajectory)
-        return trajectory
 
-
-class AverageReturnMultiMetric(_EpisodeMetric, TFMultiMetricStepMetric):
+class AverageReturnMultiMetric(_AsInTFAgents, TFMultiMetricStepMetric):
     """The mean return of each component of a vector or nested reward.
 
     It takes `reward_spec`, a `tf.TensorSpec` or a nest of them, and then the arguments of
@@ -163,40 +240,45 @@ class AverageReturnMultiMetric(_EpisodeMetric, TFMultiMetricStepMetric):
     `dtype` has no effect.
     """
 
+    _kind = "graph_components"
+
     def __init__(
         self,
-        reward_spec: Any,
+        reward_spec: Nest,
         name: str = "AverageReturnMultiMetric",
         prefix: str = "Metrics",
-        dtype: Any = tf.float32,
+        dtype: tf.DType = tf.float32,
         batch_size: int = 1,
         buffer_size: int = 10,
     ) -> None:
-        super().__init__(name, prefix, [spec.name for spec in tf.nest.flatten(reward_spec)])
-        self._episodes = tf.nest.map_structure(
-            lambda spec: Accumulator(name, batch_size, buffer_size, spec.dtype, tuple(spec.shape)),
-            reward_spec,
-        )
-        self._return_accumulator = tf.nest.map_structure(lambda a: a.inherited, self._episodes)
-        # A tf.Module wraps the dicts and lists that it holds, and TensorFlow 2.15 cannot return
-        # such a wrapper from a tf.function. In a partial the spec keeps its own types.
-        self._like_reward = functools.partial(tf.nest.pack_sequence_as, reward_spec)
+        # Past `tf.Module`, which would wrap a dict, and TensorFlow 2.15 cannot return the wrapper.
+        self.__dict__["_reward_spec"] = reward_spec
+        super().__init__(name, prefix, dtype, batch_size, buffer_size)
+        self._metric_names = [spec.name for spec in tf.nest.flatten(reward_spec)]
 
-    def call(self, trajectory: Any) -> Any:
-        """Observes one step of every lane, and returns `trajectory`."""
+    def result(self) -> Nest:
+        """Returns the mean returns in the structure of the reward, or zeros until there are any."""
+        parts = zip(self._pools(), tf.nest.flatten(self._reward_spec), strict=True)
+        means = [_statistics.compute(TABLE["mean"], pool, 0, spec.dtype) for pool, spec in parts]
+        return tf.nest.pack_sequence_as(self._reward_spec, means)
+
+    def _values(self, trajectory: Step) -> list[Nest]:
+        spec, reward = self._reward_spec, trajectory.reward
         try:
-            tf.nest.assert_same_structure(self._episodes, trajectory.reward, check_types=False)
-            if isinstance(self._episodes, dict) and set(self._episodes) != set(trajectory.reward):
+            tf.nest.assert_same_structure(spec, reward, check_types=False)
+            if isinstance(spec, dict) and set(spec) != set(reward):
                 raise ValueError("the keys differ")
         except ValueError as error:
             wanted = "a reward with the structure of reward_spec"
-            raise ValueError(checks.expected(self.name, wanted, trajectory.reward)) from error
-        rewards = tf.nest.flatten(trajectory.reward)
-        for accumulator, reward in zip(tf.nest.flatten(self._episodes), rewards, strict=True):
-            accumulator.update(trajectory, reward)
-        return trajectory
+            raise ValueError(checks.expected(self.name, wanted, reward)) from error
+        return tf.nest.flatten(reward)
 
-    def result(self) -> Any:
-        """Returns the mean returns in the structure of the reward, or zeros until there are any."""
-        parts = tf.nest.flatten(self._episodes)
-        return self._like_reward([tf.cast(a.window.mean(), a.inherited.dtype) for a in parts])
+    def _is_histogram(self, path: nest.Path) -> bool:
+        return False
+
+    def _make(self) -> Nest:
+        def lanes(spec: tf.TensorSpec) -> Lanes:
+            window = self._window(shape=spec.shape)
+            return Lanes(self._owner, window, self._batch_size, "sum", spec.shape, spec.dtype)
+
+        return tf.nest.map_structure(lanes, self._reward_spec)

@@ -1,53 +1,59 @@
-"""In-graph metrics that need no state a lane."""
+"""In-graph metrics that need no state for each lane."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import ClassVar
 
 import tensorflow as tf
 
 from tf_metrics._core import checks
-from tf_metrics._engine.rules import LAST
-from tf_metrics.tf_metric import TFHistogramStepMetric, TFStepMetric
-from tf_metrics.tf_metrics._deque import TFDeque, clear_variable, done, traced, zeros_variable
+from tf_metrics._core.statistics import Choice
+from tf_metrics._core.types import Array, Nest, Step
+from tf_metrics._tf import variables
+from tf_metrics.tf_metric import TFHistogramStepMetric
+from tf_metrics.tf_metrics import _lanes
+from tf_metrics.tf_metrics._base import Replicated, Windowed
+from tf_metrics.tf_metrics._deque import TFDeque
 
 
-class _Count(TFStepMetric):
-    # The attribute that holds the variable, which is its name in TF-Agents' checkpoints too.
-    _field: str
+class _Count(Replicated):
+    """`_field` is the variable's name in TF-Agents' checkpoints too."""
 
-    def __init__(self, name: str, prefix: str, dtype: Any) -> None:
+    _counted: ClassVar[Array]
+    _parts = "environment_steps", "number_episodes"
+
+    def __init__(self, name: str, prefix: str, dtype: tf.DType) -> None:
         super().__init__(name, prefix)
         self.dtype = dtype
-        setattr(self, self._field, zeros_variable((), dtype, self._field))
+        self._build()
 
-    def call(self, trajectory: Any) -> Any:
+    def call(self, trajectory: Step) -> Step:
         """Observes one step of every lane, and returns `trajectory`."""
-        count = tf.reduce_sum(tf.cast(self._counted(trajectory), self.dtype))
-        getattr(self, self._field).assign_add(count, read_value=False)
+        counted = _lanes.marked(self._counted, self._rows(trajectory), tf.as_dtype(self.dtype))
+        self._own().assign_add(tf.reduce_sum(counted), read_value=False)
         return trajectory
 
     def result(self) -> tf.Tensor:
         """Returns the count."""
-        return tf.identity(getattr(self, self._field))
+        first, *others = (count.read_value() for count in self._states())
+        return tf.add_n([first, *others]) if others else first
 
-    @traced
-    def reset(self) -> tf.Tensor:
-        """Sets the count to zero."""
-        clear_variable(getattr(self, self._field))
-        return done()
+    def _make(self) -> tf.Variable:
+        return variables.zeros((), self.dtype, self._field)
 
-    def _counted(self, trajectory: Any) -> tf.Tensor:
-        return tf.not_equal(trajectory.step_type, LAST)
+    def _clear(self, state: tf.Variable) -> None:
+        variables.clear(state)
 
 
 class EnvironmentSteps(_Count):
     """Counts the steps of all lanes, in the variable `environment_steps`. A boundary is no step."""
 
+    _kind = "graph_steps"
     _field = "environment_steps"
+    _counted = _lanes.LIVE
 
     def __init__(
-        self, name: str = "EnvironmentSteps", prefix: str = "Metrics", dtype: Any = tf.int64
+        self, name: str = "EnvironmentSteps", prefix: str = "Metrics", dtype: tf.DType = tf.int64
     ) -> None:
         super().__init__(name, prefix, dtype)
 
@@ -55,37 +61,81 @@ class EnvironmentSteps(_Count):
 class NumberOfEpisodes(_Count):
     """Counts the episodes that have ended in all lanes, in the variable `number_episodes`."""
 
+    _kind = "graph_episode_count"
     _field = "number_episodes"
+    _counted = _lanes.ENDED
 
     def __init__(
-        self, name: str = "NumberOfEpisodes", prefix: str = "Metrics", dtype: Any = tf.int64
+        self, name: str = "NumberOfEpisodes", prefix: str = "Metrics", dtype: tf.DType = tf.int64
     ) -> None:
         super().__init__(name, prefix, dtype)
 
-    def _counted(self, trajectory: Any) -> tf.Tensor:
-        return tf.equal(trajectory.next_step_type, LAST) & super()._counted(trajectory)
+
+class ScalarMetric(Windowed):
+    """A statistic of the latest numbers that it was called with, as float64, or NaN if none.
+
+    >>> loss = ScalarMetric("Loss", buffer_size=3, statistic="median")
+    >>> _ = loss(9.0), loss([1.0, 2.0, 4.0])
+    >>> float(loss.result())
+    2.0
+
+    It is the twin of `py_metrics.ScalarMetric`, and takes its arguments, with a finite
+    `buffer_size`. An array counts each of its elements. XLA compiles every statistic but
+    "histogram" and a function of your own.
+    """
+
+    _kind = "graph_window"
+    _field = "_buffer"
+    _parts = ("_buffer",)
+
+    def __init__(
+        self,
+        name: str = "Scalar",
+        buffer_size: int = 10,
+        *,
+        statistic: Choice = "mean",
+        prefix: str = "Metrics",
+    ) -> None:
+        super().__init__(name, prefix)
+        self._configure(buffer_size, statistic)
+
+    def call(self, value: Nest) -> Nest:
+        """Adds each element of `value` to the window, and returns `value`."""
+        if not (value.dtype.is_floating or value.dtype.is_integer or value.dtype.is_bool):
+            raise TypeError(checks.expected(self._owner, "real numbers", value.dtype.name))
+        self._own()._add_all(tf.reshape(tf.cast(value, self._dtype), [-1]))
+        return value
+
+    def _update_arguments(self, value: Nest) -> tuple[Nest] | None:
+        """A tensor, since each Python number would be traced anew."""
+        if not any(map(tf.is_tensor, tf.nest.flatten(value))):
+            value = checks.numeric(self._owner, "numbers", value)
+        return (tf.convert_to_tensor(value),)
+
+    def _make(self) -> TFDeque:
+        return self._window(self._dtype)
+
+    def _clear(self, state: TFDeque) -> None:
+        state.clear()
 
 
-class ChosenActionHistogram(TFHistogramStepMetric):
+class ChosenActionHistogram(ScalarMetric, TFHistogramStepMetric):
     """The latest `buffer_size` actions. As in TF-Agents, those of boundary steps are included."""
+
+    _kind = "graph_actions"
+    _statistic = "histogram"
 
     def __init__(
         self,
         name: str = "ChosenActionHistogram",
-        dtype: Any = tf.int32,
+        dtype: tf.DType = tf.int32,
         buffer_size: int = 100,
         prefix: str = "Metrics",
     ) -> None:
-        super().__init__(name, prefix)
         self._dtype = tf.as_dtype(dtype)
-        self._buffer = TFDeque(checks.integer(name, "buffer_size", buffer_size), dtype)
+        super().__init__(name, buffer_size, statistic="histogram", prefix=prefix)
 
-    @property
-    def is_empty(self) -> tf.Tensor:
-        """Whether no action has been seen."""
-        return tf.equal(self._buffer.length, 0)
-
-    def call(self, trajectory: Any) -> Any:
+    def call(self, trajectory: Step) -> Step:
         """Observes one step of every lane, and returns `trajectory`."""
         actions = tf.convert_to_tensor(trajectory.action)
         if actions.dtype.is_floating and not self._dtype.is_floating:
@@ -93,15 +143,12 @@ class ChosenActionHistogram(TFHistogramStepMetric):
                 f"{self.name}: expected {self._dtype.name} actions, got {actions.dtype.name}. "
                 "Pass their dtype to the metric."
             )
-        self._buffer.extend(tf.reshape(tf.cast(actions, self._dtype), [-1]))
+        super().call(actions)
         return trajectory
 
     def result(self) -> tf.Tensor:
         """Returns the actions held. Their number varies, so XLA cannot compile this."""
-        return self._buffer.data
+        return tf.concat([window.data for window in self._states()], 0)
 
-    @traced
-    def reset(self) -> tf.Tensor:
-        """Forgets the actions."""
-        self._buffer.clear()
-        return done()
+    def _update_arguments(self, *args: Nest, **kwargs: Nest) -> None:
+        return None

@@ -4,14 +4,16 @@
  */
 #include "kernel.h"
 
-/* `probe()` is `outside` only where nothing is traced. Otherwise `confirm()` decides. */
+/* In `thread`, `probe()` is `outside` only where nothing is traced. Otherwise `confirm()` decides.
+ * Another thread may be a replica of tf.distribute, which the probe cannot tell. */
 static PyObject *probe, *outside, *confirm, *dunder_call;
+static uint64_t thread;
 
 static int is_tracing(void) {
     if (!probe) return 0;
     PyObject *function = Py_NewRef(probe), *answer = PyObject_CallNoArgs(function);
     Py_DECREF(function);
-    if (answer && answer != outside) {
+    if (answer && (answer != outside || thread != PyThreadState_GetID(PyThreadState_Get()))) {
         function = Py_NewRef(confirm);
         Py_SETREF(answer, PyObject_CallNoArgs(function));
         Py_DECREF(function);
@@ -99,6 +101,7 @@ static PyObject *detect_tracing(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *a, *b, *c, *old[] = {probe, outside, confirm};
     if (!PyArg_ParseTuple(args, "OOO", &a, &b, &c)) return NULL;
     probe = Py_NewRef(a), outside = Py_NewRef(b), confirm = Py_NewRef(c);
+    thread = PyThreadState_GetID(PyThreadState_Get());
     for (int i = 0; i < 3; i++) Py_XDECREF(old[i]);
     Py_RETURN_NONE;
 }

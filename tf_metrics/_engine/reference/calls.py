@@ -2,26 +2,37 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from tf_metrics._core.types import Nest, Observer, Step
 
-_confirm: Callable[[], bool] = bool
+# The arguments of `detect_tracing`, and the thread that gave them.
+_tracing: tuple[Callable[[], object], object, Callable[[], bool], object] = bool, None, bool, None
 
 
 def detect_tracing(
     probe: Callable[[], object], outside: object, confirm: Callable[[], bool]
 ) -> None:
-    global _confirm
-    _confirm = confirm  # Beside NumPy's own cost, the quicker `probe` saves nothing.
+    global _tracing
+    _tracing = probe, outside, confirm, threading.current_thread()
+
+
+def _is_tracing() -> bool:
+    probe, outside, confirm, thread = _tracing
+    return (probe() is not outside or threading.current_thread() is not thread) and confirm()
 
 
 def call(self: Nest, /, *args: Nest, **named: Nest) -> Nest:
     """Forwards to `call`. In traced code, returns an op that does so each time it runs."""
     is_one = len(args) == 1 and not named
-    if is_one and type(getattr(args[0], "next_step_type", None)) is np.ndarray and not _confirm():
+    if (
+        is_one
+        and type(getattr(args[0], "next_step_type", None)) is np.ndarray
+        and not _is_tracing()
+    ):
         return self.call(args[0])
     return self._forward(*args, **named)
 

@@ -16,7 +16,10 @@ from tf_metrics._engine.reference.window import Window
 
 _SUM, _MEAN, _MIN, _MAX, _END = range(len(rules.OVERS))
 _ARRAY = np.ndarray
-_INTS = {np.dtype(np.int32): np.dtype(np.uint32), np.dtype(np.int64): np.dtype(np.uint64)}
+_INTS: dict[object, np.dtype[Any]] = {
+    np.dtype(np.int32): np.dtype(np.uint32),
+    np.dtype(np.int64): np.dtype(np.uint64),
+}
 _FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from tf_metrics._compat import tf_agents
 from tf_metrics._core import checks, nest
-from tf_metrics._core.types import Flags, Nest
+from tf_metrics._core.types import Array, Flags, Nest
 from tf_metrics._engine import observers
 from tf_metrics._engine.episodes import Engine
-from tf_metrics.trajectory import Trajectory
+from tf_metrics.trajectory import StepType, Trajectory
 
 # By the id of an engine that follows episodes, the audience that fed it last.
 _FEEDERS: weakref.WeakValueDictionary[int, Audience] = weakref.WeakValueDictionary()
@@ -66,6 +66,7 @@ class Audience:
         self.engines = tuple(engines)
         self._readers = list(filter(None, map(observers.info_reader, self._others)))
         self._needs_fields = any(map(observers.reads_fields, self._others))
+        self.reads_info = bool(self._readers)
         self.needs_more = len(engines) < len(self.metrics)
         self.is_current = False
         self._lost: Engine | None = None  # One that another environment has fed since.
@@ -103,6 +104,21 @@ class Audience:
                 metric(own, info)
             else:
                 metric(_for_graph(own) if tf_agents.is_in_graph(metric) else own)
+
+    @staticmethod
+    def without(step: Trajectory, retired: Flags) -> Trajectory:
+        """Shows the `retired` lanes as boundaries, with the reward of 0 that metrics expect."""
+
+        def zeroed(part: Array) -> Array:
+            part = part.copy()
+            part[retired] = 0
+            return part
+
+        return step._replace(
+            step_type=np.where(retired, StepType.LAST, step.step_type),
+            next_step_type=np.where(retired, StepType.FIRST, step.next_step_type),
+            reward=nest.map_leaves(zeroed, step.reward),
+        )
 
     def _look(self, observation: Nest) -> None:
         """Notes what the next action is chosen on. Environments may reuse their arrays."""

@@ -1,0 +1,74 @@
+"""Keeps the state of each `tf.distribute` replica apart.
+
+A distributed variable would be mirrored or summed, and neither suits lanes or a window. So each
+replica gets plain variables on its own device, and a read merges them.
+"""
+
+from __future__ import annotations
+
+import concurrent.futures
+from collections.abc import Callable
+from typing import TypeVar
+
+import tensorflow as tf
+
+T = TypeVar("T")
+
+
+def current() -> int | None:
+    """The replica that this call runs on, if it is one of several."""
+    context = tf.distribute.get_replica_context() if tf.distribute.has_strategy() else None
+    if context is None or context.num_replicas_in_sync == 1:
+        return None
+    index = tf.get_static_value(context.replica_id_in_sync_group)
+    return 0 if index is None else int(index)
+
+
+def refuse(owner: str) -> None:
+    """For a Python metric that follows lanes."""
+    if current() is not None:
+        raise RuntimeError(
+            f"{owner}: under strategy.run the replicas' lanes would be mixed in one Python metric. "
+            "Make an in-graph one, from tf_metrics.tf_metrics, in strategy.scope(). Or call this "
+            "one outside strategy.run, with the steps that strategy.gather joins."
+        )
+
+
+class Replicas:
+    """The replicas of the strategy in whose scope a metric is made."""
+
+    def __init__(self, owner: str) -> None:
+        self._owner, self._strategy = owner, tf.distribute.get_strategy()
+        self._devices: tuple[str, ...] = ()
+        kind = type(self._strategy).__name__
+        if tf.distribute.has_strategy() and not kind.startswith("OneDeviceStrategy"):
+            is_local = isinstance(self._strategy, tf.distribute.MirroredStrategy)
+            if not (is_local and tf.compat.v1.executing_eagerly_outside_functions()):
+                raise RuntimeError(
+                    f"{owner}: of tf.distribute, MirroredStrategy is supported, outside a "
+                    f"session's graph, and this is {kind}. Make the metric outside the scope, and "
+                    "call it outside strategy.run."
+                )
+            self._devices = tuple(self._strategy.extended.worker_devices)
+
+    def make(self, build: Callable[[], T]) -> list[T]:
+        """Calls `build` for each replica, where the variables that it makes are plain ones."""
+
+        def on(device: str) -> T:
+            with tf.device(device):
+                return build()
+
+        if not self._devices:
+            return [build()]
+        with concurrent.futures.ThreadPoolExecutor(1) as thread:  # A scope holds in one thread.
+            return list(thread.map(on, self._devices))
+
+    def index(self) -> int:
+        """Whose state a call updates. Outside `strategy.run` that is the first replica's."""
+        index = current()
+        if index is not None and tf.distribute.get_strategy() is not self._strategy:
+            raise RuntimeError(
+                f"{self._owner} was made outside the scope of the strategy that runs it, so the "
+                "replicas would share its lanes. Make it in `with strategy.scope():`."
+            )
+        return index or 0

@@ -1,0 +1,142 @@
+"""What the built-in in-graph metrics share: state for each replica, and windows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+import tensorflow as tf
+
+from tf_metrics._core import checks, nest, statistics
+from tf_metrics._core.statistics import HISTOGRAM, Choice, Statistic
+from tf_metrics._core.types import Data, Nest, Step
+from tf_metrics._stateful import Stateful
+from tf_metrics._tf import variables
+from tf_metrics._tf.replicas import Replicas
+from tf_metrics._tf.traced import done, traced
+from tf_metrics.tf_metric import TFStepMetric
+from tf_metrics.tf_metrics import _statistics
+from tf_metrics.tf_metrics._deque import TFDeque
+from tf_metrics.tf_metrics._lanes import Stream
+
+
+def whole(owner: str, name: str, value: Nest) -> int:
+    return checks.integer(owner, name, tf.get_static_value(value) if tf.is_tensor(value) else value)
+
+
+class Replicated(Stateful, TFStepMetric):
+    """A metric with state for each replica. That of the first is the attribute `_field`."""
+
+    _parts: ClassVar[tuple[str, ...]] = "_other_replicas", "_replicas", "_streams"
+    _field: ClassVar[str]
+
+    @traced
+    def reset(self) -> tf.Tensor:
+        """Forgets everything observed."""
+        for state, stream in zip(self._states(), self._streams, strict=True):
+            self._clear(state)
+            variables.clear(stream.offset)
+        return done()
+
+    def _make(self) -> Nest:
+        """Returns the state of one replica."""
+        raise NotImplementedError
+
+    def _clear(self, state: Nest) -> None:
+        raise NotImplementedError
+
+    def _states(self) -> list[Nest]:
+        return [getattr(self, self._field), *getattr(self, "_other_replicas", ())]
+
+    def _own(self) -> Nest:
+        return self._states()[self._replicas.index()]
+
+    def _rows(self, step: Step) -> tf.Tensor:
+        return self._streams[self._replicas.index()].rows(step)
+
+    def _build(self) -> None:
+        self._replicas = Replicas(self._owner)
+        first, *others = self._replicas.make(self._make)
+        setattr(self, self._field, first)
+        if others:
+            self._other_replicas = others
+        self.__dict__["_streams"] = self._replicas.make(Stream)
+
+    def _trackable_children(self, save_type: str = "checkpoint", **more: Nest) -> Data:
+        """A SavedModel, unlike a checkpoint, has to hold every variable that its functions use."""
+        streams = enumerate(self._streams) if save_type == "savedmodel" else ()
+        own = {f"_stream_{index}": stream.offset for index, stream in streams}
+        return {**super()._trackable_children(save_type, **more), **own}
+
+    def _dump(self) -> Data:
+        saved = variables.dump(self._owner, self)
+        return {"variables": saved, "streams": [stream.offset.numpy() for stream in self._streams]}
+
+    def _load(self, data: Data) -> None:
+        variables.load(self, data["variables"])
+        for stream, offset in zip(self._streams, data["streams"], strict=True):
+            stream.offset.assign(offset)
+
+    def _revive(self, data: Data) -> None:
+        """A subclass's own variables have been unpickled as its attributes."""
+        self._build()
+        self._load({**data, "variables": {**self._dump()["variables"], **data["variables"]}})
+
+
+class Windowed(Replicated):
+    """A metric whose result is a statistic of a window, pooled over the replicas."""
+
+    _parts: ClassVar[tuple[str, ...]] = ("_statistics",)
+    _statistic: Choice = "mean"
+    _dtype: tf.DType = tf.float64
+    _buffer_size: int
+    _statistics: dict[str | None, Statistic]
+
+    @property
+    def buffer_size(self) -> int:
+        """How many values the window of each replica holds at most."""
+        return self._buffer_size
+
+    @property
+    def is_empty(self) -> tf.Tensor:
+        """Whether the window holds nothing."""
+        counts = [window._added for window in self._pools()[0]]
+        if tf.executing_eagerly():
+            return tf.constant(not any(count.numpy() for count in counts))
+        return tf.equal(tf.add_n(counts), 0)
+
+    def result(self) -> Nest:
+        """Returns the statistic of the window, or a dict by name if several were asked for."""
+        windows = self._pools()[0]
+        found = {
+            name: _statistics.compute(statistic, windows, self._if_empty(), self._dtype)
+            for name, statistic in self._statistics.items()
+        }
+        return found.get(None, found)
+
+    def _if_empty(self) -> float:
+        return math.nan
+
+    def _pools(self) -> Sequence[Sequence[TFDeque]]:
+        """For each part of the value, its window on each replica."""
+        return [self._states()]
+
+    def _window(self, dtype: tf.DType = tf.float64, shape: Sequence[int] = ()) -> TFDeque:
+        window = TFDeque(self._buffer_size, dtype, shape)
+        if any(statistic.is_lifetime for statistic in self._statistics.values()):
+            window._keep_total()
+        return window
+
+    def _is_histogram(self, path: nest.Path) -> bool:
+        name = None if None in self._statistics else path[0]
+        return self._statistics.get(name) is HISTOGRAM
+
+    def _configure(self, buffer_size: int, statistic: Choice) -> None:
+        self._buffer_size = whole(self._owner, "buffer_size", buffer_size)
+        self.__dict__["_statistic"] = tuple(statistic) if isinstance(statistic, list) else statistic
+        self._build()
+
+    def _build(self) -> None:
+        self.__dict__["_statistics"] = statistics.choose(self._owner, self._statistic)
+        super()._build()

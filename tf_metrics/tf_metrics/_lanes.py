@@ -1,0 +1,177 @@
+"""The in-graph twin of the engine: what a step means, and the running episode of each lane."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tf_metrics._core import alerts
+from tf_metrics._core.types import Array, Nest, Step
+from tf_metrics._engine import rules
+from tf_metrics._tf import variables
+from tf_metrics.tf_metrics._deque import TFDeque
+
+# The engine's own rules, as tables. A row is `step_type * 3 + next_step_type`, and the rows from
+# `_SHOWN` on are for a stream that has shown a MID.
+_PAIRS = np.array(list(itertools.product(range(3), repeat=2)))
+_SHOWN = len(_PAIRS)
+_MARKS = [
+    rules.marks(now, then, shown) for shown in (False, True) for now, then in _PAIRS[..., None]
+]
+LIVE, FIRST, ENDED = (np.concatenate([marks[field] for marks in _MARKS]) for field in range(3))
+_OFFSETS = np.array([_SHOWN * marks.shown_mid for marks in _MARKS[:_SHOWN]])
+
+
+class Stream:
+    """Knows whether a MID has been shown, and so whether LAST to LAST is a bandit's episode.
+
+    Its variable is in no checkpoint, whose keys are TF-Agents'. The first MID sets it again.
+    """
+
+    def __init__(self) -> None:
+        self.offset = tf.compat.v1.Variable(
+            lambda: tf.zeros((), tf.int64),
+            trainable=False,
+            collections=[],
+            name="shown_mid",
+            use_resource=True,
+        )
+
+    def rows(self, step: Step) -> tf.Tensor:
+        """Takes a step, and returns each lane's row in the tables."""
+        now, then = (tf.cast(x, tf.int64) for x in (step.step_type, step.next_step_type))
+        pairs = now * 3 + then
+        offset = tf.maximum(self._read(), tf.reduce_max(tf.gather(_OFFSETS, pairs)))
+        self.offset.assign(offset, read_value=False)
+        return pairs + offset
+
+    def _read(self) -> tf.Tensor:
+        if tf.compat.v1.executing_eagerly_outside_functions():
+            return self.offset.value()
+        # No initialiser or Saver knows of it.
+        return tf.cond(
+            self.offset.is_initialized(), self.offset.value, lambda: tf.zeros((), tf.int64)
+        )
+
+
+def marked(table: Array, rows: tf.Tensor, dtype: tf.DType = tf.bool) -> tf.Tensor:
+    return tf.gather(tf.constant(table.astype(dtype.as_numpy_dtype)), rows)
+
+
+class Lanes(tf.Module):
+    """Folds a value over the episode of each lane, in float64, into a window of ended episodes.
+
+    Args:
+        lanes: With None, the first step that is traced sets it.
+        inherits: A dtype, for the attribute `inherited`: running sums as TF-Agents checkpoints
+            them. A metric exposes that variable under TF-Agents' name. It is zero except between
+            such a restore and the next step, which moves it into our own sums: a checkpoint cannot
+            change a variable's dtype.
+    """
+
+    def __init__(
+        self,
+        owner: str,
+        window: TFDeque,
+        lanes: int | None,
+        over: rules.Over,
+        shape: Sequence[int] = (),
+        inherits: tf.DType | None = None,
+    ) -> None:
+        super().__init__(name="episodes")
+        self._owner, self._lanes, self._over, self._shape = (
+            owner,
+            lanes,
+            over,
+            tf.TensorShape(shape),
+        )
+        self.window = window
+        self._running = self._for_each_lane(tf.float64, "running")
+        self.inherited = None if inherits is None else self._for_each_lane(inherits, "inherited")
+        self._lengths = (
+            None if over in ("sum", "end") else self._for_each_lane(tf.float64, "lengths")
+        )
+
+    def update(self, rows: tf.Tensor, values: Nest) -> None:
+        """Adds `values`, which is a Python number or has one for each of `rows`."""
+        if self._lanes is None:
+            self._find_lanes(rows)
+        rows = self._per_lane(rows, ())
+        live, first, ended = (marked(table, rows) for table in (LIVE, FIRST, ENDED))
+        zero = tf.constant(0.0, tf.float64)
+        if isinstance(values, int | float):
+            values = tf.constant(values, tf.float64)
+        else:
+            values = tf.cast(self._per_lane(values, self._shape), tf.float64)
+
+        held = self._read(self._running)
+        if self.inherited is not None:
+            held += tf.cast(self.inherited, tf.float64)
+            variables.clear(self.inherited)
+        held = tf.where(self._broadcast(first), zero, held)
+        if self._lengths is not None:
+            before = tf.where(first, zero, self._read(self._lengths))
+            lengths = before + tf.cast(live, tf.float64)
+            self._lengths.assign(tf.where(ended, zero, lengths), read_value=False)
+        if self._over in ("sum", "mean"):
+            values = held + values
+        elif self._over != "end":
+            is_beyond = values < held if self._over == "min" else values > held
+            values = tf.where(is_beyond | tf.math.is_nan(values) | (before < 1), values, held)
+        totals = tf.where(self._broadcast(live), values, held)
+        self._running.assign(tf.where(self._broadcast(ended), zero, totals), read_value=False)
+        self.window._add_where(ended, totals / lengths if self._over == "mean" else totals)
+
+    def reset(self) -> None:
+        self.window.clear()
+        for variable in (self._running, self.inherited, self._lengths):
+            if variable is not None:
+                variables.clear(variable)
+
+    def _for_each_lane(self, dtype: tf.DType, name: str) -> tf.Variable:
+        if self._lanes is not None:
+            return variables.zeros([self._lanes, *self._shape], dtype, name)
+        return tf.Variable(lambda: tf.zeros([0], dtype), trainable=False, name=name, shape=[None])
+
+    def _read(self, variable: tf.Variable) -> tf.Tensor:
+        if variable.shape.is_fully_defined():
+            return variable.value()
+        padded = tf.concat([variable, tf.zeros([self._lanes], variable.dtype)], 0)
+        return tf.ensure_shape(padded[: self._lanes], [self._lanes])
+
+    def _find_lanes(self, rows: tf.Tensor) -> None:
+        lanes = rows.shape.num_elements()
+        if lanes is None or rows.shape.rank > 1:
+            raise ValueError(
+                f"{self._owner}: expected step types of a known shape [] or [batch], got "
+                f"{rows.shape}. Pass batch_size to the metric."
+            )
+        with tf.init_scope():  # XLA cannot change the shape of a variable, so that is done now.
+            if tf.executing_eagerly() and (held := len(self._running.numpy())) != lanes:
+                if held:
+                    alerts.warn(
+                        f"{self._owner} was restored with a batch size of {held} and now observes "
+                        f"{lanes}. Its running episodes are dropped, and the ended ones are kept."
+                    )
+                for variable in filter(tf.is_tensor, (self._running, self._lengths)):
+                    variable.assign(tf.zeros([lanes], variable.dtype))
+        self._lanes = lanes
+
+    def _per_lane(self, value: Nest, inner: Sequence[int]) -> tf.Tensor:
+        shape, tensor = tf.TensorShape([self._lanes, *inner]), tf.convert_to_tensor(value)
+        if tensor.shape == shape:
+            return tensor
+        unbatched = self._lanes == 1 and shape[1:].is_compatible_with(tensor.shape)
+        if not (unbatched or shape.is_compatible_with(tensor.shape)):
+            raise ValueError(
+                f"{self._owner}: expected shape {shape} for a batch size of {self._lanes}, "
+                f"got {tensor.shape}. Pass the environment's batch_size to the metric."
+            )
+        return tf.reshape(tensor, shape)
+
+    def _broadcast(self, mask: tf.Tensor) -> tf.Tensor:
+        extra = self._shape.rank
+        return tf.reshape(mask, [self._lanes] + [1] * extra) if extra else mask
