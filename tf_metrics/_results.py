@@ -47,12 +47,17 @@ def points(metric: Metric) -> Iterator[tuple[str, Point]]:
     """Yields the suffix and value of each point that `metric` has now."""
     if is_empty(metric):
         return
-    for path, leaf in nest.walk(labelled(metric)):
-        array = np.asarray(checks.on_host(leaf))
-        items: list[Point]
+    result = labelled(metric)
+    for path, leaf in [((), result)] if hasattr(result, "dtype") else nest.walk(result):
+        value = checks.on_host(leaf)
         if is_histogram(metric, path):
-            yield suffix(path), checks.numeric(metric.name, "numbers", array).ravel()
+            yield suffix(path), checks.numeric(metric.name, "numbers", value).ravel()
             continue
+        if type(value) in checks.PLAIN_NUMBERS:
+            yield suffix(path) if path else "", value.item() if hasattr(value, "item") else value
+            continue
+        array = np.asarray(value)
+        items: list[Point]
         if array.size and isinstance(array.flat[0], str | bytes):
             items = [x.decode() if isinstance(x, bytes) else str(x) for x in array.flat]
         else:

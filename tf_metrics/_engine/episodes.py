@@ -32,9 +32,15 @@ class Fold(NamedTuple):
 
     value: StepFunction
     over: rules.Over
+    name: str = ""
+
+    @property
+    def what(self) -> str:
+        """What errors call the value."""
+        return "reward" if self.value is values.reward else f"{self.name} value".strip()
 
     def check(self, owner: str) -> Fold:
-        if not callable(self.value):
+        if not callable(self.value) or hasattr(self.value, "result"):
             wanted = "a function of the trajectory as the value"
             raise TypeError(checks.expected(owner, wanted, self.value))
         if self.over not in rules.OVERS:
@@ -214,7 +220,9 @@ class Engine(backend.Lanes):
         found = None
         new: list[Label] = []
         if self.by is not None:
-            found, new = labels.of_endings(self.owner, self.by(step), marks.ended, self.windows)
+            label = self.by(step)
+            values.check_constant(self.owner, self.by, label, now.size)
+            found, new = labels.of_endings(self.owner, label, marks.ended, self.windows)
 
         if self.note.layouts is None or lanes != self.lanes:
             if self.lanes not in (0, lanes):
@@ -234,13 +242,18 @@ class Engine(backend.Lanes):
         layouts: list[Layout] = []
         columns: list[Array | float] = []
         for index, value in enumerate(given):
-            what = "reward" if self.folds[index].value is values.reward else "value"
+            what = self.folds[index].what
             wanted = self.note.layouts and self.note.layouts[index]
             if wanted == SCALAR and shape in ((), (1,)) and getattr(value, "size", 0) == 1:
                 value = value.reshape(shape)  # One lane's value may come with or without its axis.
+            values.check_constant(self.owner, self.folds[index].value, value, math.prod(shape))
             found, parts = layout.split(self.owner, what, value, shape)
             if wanted and found != wanted:
-                raise ValueError(f"{self.owner}: expected {what}s like {wanted}, got {found}.")
+                source = "the restored state" if self._restored else "earlier steps"
+                raise ValueError(
+                    f"{self.owner}: expected {what}s like {wanted}, got {found}. "
+                    f"Call reset() to forget {source}."
+                )
             layouts.append(found)
             columns += parts
         return tuple(layouts), tuple(columns)

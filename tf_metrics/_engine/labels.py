@@ -45,7 +45,7 @@ def of_endings(
         array = np.broadcast_to(array, ended.shape)
     if array.shape != ended.shape:
         raise ValueError(
-            f"{owner}: expected a label for each step type, of shape {ended.shape}, "
+            f"{owner}: expected a label for each lane, of shape {ended.shape}, "
             f"got shape {array.shape}."
         )
     names = [checked(owner, label) for label in array[ended].tolist()]
@@ -68,11 +68,9 @@ class FromInfo(infos.Reader):
     def __init__(self, owner: str, path: nest.Path) -> None:
         super().__init__(owner)
         self._path = path
-        self.reset()
-
-    def reset(self) -> None:
-        super().reset()
-        # Each lane's label or None, and whether it is for an episode that has yet to start.
+        self._reset_keys: list[object] = []
+        # Each lane's label or None, and whether it is for an episode that has yet to start. These
+        # outlast the metric's reset, since the environment will not tell them again.
         self.held: tuple[Array, Flags] = np.empty(0, object), np.empty(0, bool)
 
     def dump(self) -> list[list[Nest]]:
@@ -80,8 +78,8 @@ class FromInfo(infos.Reader):
 
     def load(self, saved: list[list[Nest]] | None) -> None:
         self.reset()
-        if saved is not None:
-            self.held = np.array(saved[0], object), np.array(saved[1], bool)
+        labels, fresh = saved or ([], [])
+        self.held = np.array(labels, object), np.array(fresh, bool)
 
     def __call__(self, step: Step) -> Array:
         """The engine's `by`."""
@@ -90,7 +88,7 @@ class FromInfo(infos.Reader):
     def begin(self, info: object, chosen: Flags) -> None:
         """Takes the info of a reset of the `chosen` lanes."""
         labels, fresh = self._lanes(chosen.size)
-        given = self._read(info, chosen.shape)
+        given, self._reset_keys = self._read(info, chosen.shape), list(nest.fields(info) or ())
         self.held = np.where(chosen.ravel(), given, labels), fresh | chosen.ravel()
 
     def _take(self, step: Step | None, info: object) -> None:
@@ -108,7 +106,8 @@ class FromInfo(infos.Reader):
         if not infos.filled(self._current[ended]).all():
             raise KeyError(
                 f"{self._owner}: an episode has ended, and no info of it or of its reset had the "
-                f"key {nest.show(self._path)}. The last one holds {reprlib.repr(info)}."
+                f"key {nest.show(self._path)}. The last one holds {reprlib.repr(info)}, and "
+                f"the last reset's had the keys {reprlib.repr(self._reset_keys)}."
             )
         self.inner.observe(step)
         self.held = np.where(ended, following, self._current), ended | ~live

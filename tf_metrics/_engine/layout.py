@@ -10,6 +10,7 @@ import numpy as np
 from tf_metrics._core import checks, nest
 from tf_metrics._core.nest import Path
 from tf_metrics._core.types import Array, Nest
+from tf_metrics._engine import values
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -89,9 +90,10 @@ def split(
     for path, leaf in leaves:
         part = checks.numeric(owner, f"a numeric {what}", leaf)
         if part.shape[: len(outer)] != outer or not part.size:
+            where = f" at {nest.show(nest.of_key(path))}" if path else ""
             raise ValueError(
-                f"{owner}: expected a {what} for each step type, of shape {outer} or with "
-                f"further axes, got shape {part.shape}."
+                f"{owner}: expected a {what} for each lane, of shape {outer} or with "
+                f"further axes, got shape {part.shape}{where}. {values.HINT}"
             )
         entries.append((path, part.shape[len(outer) :]))
         with np.errstate(all="ignore"):

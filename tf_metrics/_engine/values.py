@@ -10,6 +10,7 @@ from tf_metrics._engine.rules import LAST
 
 #: The fields that they do read.
 FIELDS = ("step_type", "next_step_type", "reward", "discount")
+HINT = "Keep the leading axes: reduce with axis=-1, and index with [..., i]."
 
 
 def reward(step: Step) -> Nest:
@@ -29,6 +30,18 @@ def was_cut(step: Step) -> Flags:
             f"TruncationRate: expected a discount of shape {last.shape}, got {discount.shape}."
         )
     return last & (discount != 0)
+
+
+def check_constant(owner: str, function: StepFunction, value: object, size: int) -> None:
+    """A Python number or text stands for every lane only if it was not computed from them."""
+    if size > 1 and type(value) in (bool, int, float, str, bytes):
+        try:
+            function(None)  # type: ignore[arg-type]
+        except Exception:
+            raise ValueError(
+                f"{owner}: expected one for each of {size} lanes or steps, got the single "
+                f"{type(value).__name__} {value!r}. {HINT}"
+            ) from None
 
 
 def is_built_in(function: object) -> bool:

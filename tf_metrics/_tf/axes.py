@@ -51,7 +51,7 @@ def as_step(source: str, step: Nest) -> tf.Tensor:
     tensor = step if tf.is_tensor(step) else tf.convert_to_tensor(np.asarray(step))
     rank, dtype = tensor.shape.rank, tensor.dtype
     if rank == 0 and dtype is tf.int64:
-        return tensor
+        return tensor.value() if isinstance(tensor, tf.Variable) else tensor
     if rank or dtype == tf.string:
         raise ValueError(
             f"{source}: expected a scalar number as the step, "

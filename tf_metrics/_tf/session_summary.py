@@ -15,6 +15,8 @@ from tf_metrics._core.types import Array, Metric, Nest
 from tf_metrics._tf import axes, summaries
 
 Feeds = dict[tf.Tensor, object]
+# The collection with a graph's vector of strings, and then each of its elements.
+_VECTOR = "tf_metrics_summary_feed"
 
 
 def placeholders(metric: Nest) -> Nest:
@@ -37,23 +39,18 @@ def placeholders(metric: Nest) -> Nest:
 
 
 class SessionSummary:
-    """The op that writes one Python metric.
+    """The ops that write one Python metric.
 
-    It runs with only the `summary_placeholder`s fed, as TF-Agents' code does it. `feeds` gives it
-    finished protos and steps in one vector of strings instead. That is quicker, and covers a result
-    of a new shape.
+    Attributes:
+        op: Runs with the `summary_placeholder`s fed, as TF-Agents' code does it.
+        fed_op: Takes finished protos and steps from one vector of strings, which all the metrics
+            of a graph share. That is quicker to feed, and covers a result of a new shape.
     """
 
     def __init__(self, metric: Nest, train_step: Nest, step_metrics: Iterable[Metric]) -> None:
-        self._step_metrics: list[Metric] = []
-        self._on = on = axes.resolve(metric, train_step, step_metrics, self._placeholder_of)
+        others = list(step_metrics) if isinstance(step_metrics, Iterable) else step_metrics
+        self._on = on = axes.resolve(metric, train_step, others, _placeholder_of)
         self.tags = [axis.tag for axis in on]
-        steps = []
-        fed: dict[int, int] = {}  # For each axis with a Python step, its place in the vector.
-        for index, axis in enumerate(on):
-            steps.append(axis.step())
-            if len(self._step_metrics) > len(fed):
-                fed[index] = len(on) + len(fed)
 
         def encode(*leaves: Array) -> Array:
             result = tf.nest.pack_sequence_as(metric.summary_placeholder, leaves)
@@ -62,30 +59,54 @@ class SessionSummary:
             return np.array(summaries.encoded(given, on), object)
 
         found = tf.numpy_function(encode, tf.nest.flatten(metric.summary_placeholder), tf.string)
-        default = tf.concat([found, *(tf.as_string(steps[index])[None] for index in fed)], 0)
-        self._vector = tf.compat.v1.placeholder_with_default(default, [len(on) + len(fed)])
-        parts = tf.unstack(self._vector)
-        for index, place in fed.items():
-            steps[index] = tf.strings.to_number(parts[place], tf.int64)
+        self.op = _writing(metric, on, tf.unstack(found, len(on)))
 
-        def record() -> None:
-            for proto, step in zip(parts, steps, strict=False):
-                tf.summary.experimental.write_raw_pb(proto, step)
+        self._step_places: list[tuple[int, Metric]] = []
+        places = [_new_place() for _ in on]
+        self._places = [index for index, _ in places]
+        fed = axes.resolve(metric, train_step, others, self._fed_step)
+        self.fed_op = _writing(metric, fed, [proto for _, proto in places])
 
-        checked = [axes.Axis(tag, lambda: steps[0]) for tag in self.tags]
-        self.op = tf.group(summaries.write(metric, checked, record), name="write_metric")
-
-    def feeds(self, metric: Metric) -> Feeds:
-        """Returns nothing if there is no point to write."""
+    def fill(self, metric: Metric, vector: Array) -> bool:
+        """Returns whether there is any point to write."""
         found = summaries.encoded(metric, self._on)
-        steps = [b"%d" % int(other.result()) for other in self._step_metrics]
-        return {self._vector: np.array(found + steps, object)} if any(found) else {}
+        for index, proto in zip(self._places, found, strict=True):
+            vector[index] = proto
+        for index, other in self._step_places:
+            vector[index] = b"%d" % int(other.result())
+        return any(found)
 
-    def _placeholder_of(self, metric: Nest) -> Nest:
+    def _fed_step(self, metric: Metric) -> Nest:
         if tf_agents.is_in_graph(metric):
             return metric.result()
-        self._step_metrics.append(metric)
-        return metric.summary_placeholder
+        index, text = _new_place()
+        self._step_places.append((index, metric))
+        return tf.strings.to_number(text, tf.int64)
+
+
+def _placeholder_of(metric: Nest) -> Nest:
+    return metric.result() if tf_agents.is_in_graph(metric) else metric.summary_placeholder
+
+
+def _new_place() -> tuple[int, tf.Tensor]:
+    """Makes the graph's vector one longer. Returns the new index, and what is fed there."""
+    collection = tf.compat.v1.get_collection_ref(_VECTOR)
+    if not collection:
+        collection.append(tf.compat.v1.placeholder(tf.string, [None], "metric_summaries"))
+    index = len(collection) - 1
+    collection.append(tf.gather(collection[0], index))
+    return index, collection[-1]
+
+
+def _writing(metric: Metric, on: list[axes.Axis], protos: list[tf.Tensor]) -> tf.Operation:
+    steps = [axis.step() for axis in on]
+
+    def record() -> None:
+        for proto, step in zip(protos, steps, strict=True):
+            tf.summary.experimental.write_raw_pb(proto, step)
+
+    read = [axes.Axis(axis.tag, lambda: steps[0]) for axis in on]
+    return tf.group(summaries.write(metric, read, record), name="write_metric")
 
 
 def run(metrics: Iterable[Nest], session: tf.compat.v1.Session) -> None:
@@ -93,6 +114,7 @@ def run(metrics: Iterable[Nest], session: tf.compat.v1.Session) -> None:
     listed = list({id(metric): metric for metric in _results.members(metrics)}.values())
     ops, taken, needs_results = [], set(), False
     feeds: Feeds = {}
+    vector = None
     for metric in listed:
         op = _op_of(metric)
         for tag in getattr(metric, "_summary_tags", ()) or [_results.tag(metric)]:
@@ -106,9 +128,12 @@ def run(metrics: Iterable[Nest], session: tf.compat.v1.Session) -> None:
         if summary is None or op is not summary.op:
             needs_results |= not tf_agents.is_in_graph(metric)
             ops.append(op)
-        elif own := summary.feeds(metric):
-            feeds.update(own)
-            ops.append(op)
+        elif summary.tags:
+            if vector is None:
+                placeholder, *places = op.graph.get_collection_ref(_VECTOR)
+                vector = feeds[placeholder] = np.full(len(places), b"", object)
+            if summary.fill(metric, vector):
+                ops.append(summary.fed_op)
     if needs_results:  # An op that is not ours may read any metric's placeholder.
         for metric in listed:
             if not tf_agents.is_in_graph(metric):

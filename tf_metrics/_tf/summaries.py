@@ -51,7 +51,8 @@ def write(metric: Metric, on: Sequence[Axis], record: Callable[[], object]) -> t
         return is_open
 
     def opened() -> tf.Tensor:
-        with tf.summary.record_if(True):
+        # Each write asks again, and is answered soonest by a function with a ready tensor.
+        with tf.summary.record_if((lambda: is_open) if tf.executing_eagerly() else True):
             record()
         return is_open if tf.executing_eagerly() else tf.constant(True)
 

@@ -11,12 +11,13 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from tf_metrics._audience import Audience
 from tf_metrics._compat.gymnasium import autoreset_mode
-from tf_metrics._core import checks, nest
+from tf_metrics._core import alerts, checks, nest
 from tf_metrics._core.types import Array, Data, Flags, Nest, Observer
 from tf_metrics._engine.backend import feed_numbers
 from tf_metrics._engine.rules import FIRST, LAST, MID
 from tf_metrics.trajectory import StepType, Trajectory
 
+_RECORDED = "metrics "
 _TYPES = StepType.FIRST, StepType.MID, StepType.LAST
 # Both are indexed by whether a lane has ended.
 _NEXT_TYPE, _RESTARTED = np.array([MID, LAST], np.int32), np.array([MID, FIRST], np.int32)
@@ -54,14 +55,29 @@ def _rewards(reward: Nest) -> Nest:
     return nest.map_leaves(floats, reward, nest.always)
 
 
+class _Recorded(str):
+    """Stands for the metrics in an environment's spec: as themselves, and in JSON by name."""
+
+    metrics: list[Observer]
+
+    def __deepcopy__(self, memo: object) -> _Recorded:
+        return self
+
+
 class Observe(gymnasium.Wrapper[Nest, Nest, Nest, Nest], gymnasium.utils.RecordConstructorArgs):
     """`observe` for one environment. A step after the end is a reset, as under `Autoreset`."""
 
     def __init__(self, env: Nest, metrics: Observer | Iterable[Observer]) -> None:
-        self._audience = Audience(metrics)
-        gymnasium.utils.RecordConstructorArgs.__init__(
-            self, metrics=self._audience.metrics, _disable_deepcopy=True
-        )
+        if type(metrics) is str and metrics.startswith(_RECORDED):
+            alerts.warn(f"observe: a spec from JSON cannot bring back the {metrics}.")
+            metrics = ()
+        self._audience = Audience(metrics.metrics if isinstance(metrics, _Recorded) else metrics)
+        names = [
+            getattr(metric, "name", type(metric).__name__) for metric in self._audience.metrics
+        ]
+        recorded = _Recorded(_RECORDED + ", ".join(names))
+        recorded.metrics = self._audience.metrics
+        gymnasium.utils.RecordConstructorArgs.__init__(self, metrics=recorded)
         gymnasium.Wrapper.__init__(self, env)
         self._now = FIRST
 

@@ -12,7 +12,7 @@ from tf_metrics._compat import streaming
 from tf_metrics._core import checks, nest
 from tf_metrics._core.statistics import Choice
 from tf_metrics._core.types import Array, Data, Floats, Key, Nest, Step, StepFunction
-from tf_metrics._engine import labels
+from tf_metrics._engine import labels, values
 from tf_metrics._engine.episodes import Engine, Fold, Windows
 from tf_metrics._engine.layout import SCALAR, Layout
 from tf_metrics._engine.rules import Over
@@ -100,6 +100,9 @@ class EpisodeMetric(StreamingMetric):
     def _windows(self) -> tuple[Layout, Windows]:
         layouts, windows = self._episodes.note
         return layouts[0] if layouts else SCALAR, windows
+
+    def _what_is_folded(self) -> object:
+        return "length" if self._value is values.one else "value", self._fold_over, self._discount
 
     def _build(self) -> None:
         super()._build()

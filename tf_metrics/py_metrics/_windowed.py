@@ -79,6 +79,10 @@ class WindowedMetric(Stateful, PyMetric):
         """The layout of one value, and the window of each of its components."""
         return SCALAR, {None: (self._buffer.history,)}
 
+    def _what_is_folded(self) -> object:
+        """What must be alike in metrics that are pooled, where that is known."""
+        return None
+
     def _pool(self, metrics: Sequence[WindowedMetric]) -> Nest:
         forms, by_label = set(), collections.defaultdict(list)
         for metric in metrics:
@@ -87,6 +91,8 @@ class WindowedMetric(Stateful, PyMetric):
             for label, each in dict(windows).items():
                 if label is None or each[0]:
                     by_label[label].append(each)
+        if len(folds := {metric._what_is_folded() for metric in metrics} - {None}) > 1:
+            raise ValueError(checks.expected(self.name, "metrics of one kind to aggregate", folds))
         if len(forms) > 1:
             raise ValueError(
                 f"{self.name}: expected values of one shape to aggregate, "

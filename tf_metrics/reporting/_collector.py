@@ -59,7 +59,7 @@ class EpisodeCollector(Checkpointable):
             )
         self._custom = {
             str(name): each if isinstance(each, tuple) and len(each) == 2 else (each, "sum")
-            for name, each in (custom_metrics or {}).items()
+            for name, each in sorted((custom_metrics or {}).items(), key=lambda item: str(item[0]))
         }
         self._build()
 
@@ -131,7 +131,8 @@ class EpisodeCollector(Checkpointable):
 
     def _build(self) -> None:
         custom = [
-            Fold(*each).check(f"{self._owner} {name!r}") for name, each in self._custom.items()
+            Fold(*each, repr(name)).check(f"{self._owner} {name!r}")
+            for name, each in self._custom.items()
         ]
         folds = Fold(values.one, "sum"), Fold(values.reward, "sum"), *custom
         self._backlog = HistoryBuffer(self._limit)

@@ -107,8 +107,11 @@ class TFDeque(tf.Module):
 
     def _numpy(self) -> Array:
         """`_oldest_first`, eagerly."""
-        added, size = int(self._added.numpy()), self._max_len
-        return self._slots.numpy()[np.arange(max(added - size, 0), added) % size]
+        added, size = int(self._added.value().numpy()), self._max_len
+        slots, oldest = self._slots.value().numpy(), added % size
+        return (
+            slots[:added] if added <= size else np.concatenate([slots[oldest:size], slots[:oldest]])
+        )
 
     def _keep_total(self) -> None:
         self._total = variables.zeros((), self._dtype, "total")

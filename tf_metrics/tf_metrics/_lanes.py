@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from tf_metrics._core import alerts
-from tf_metrics._core.types import Array, Nest, Step
+from tf_metrics._core.types import Nest, Step
 from tf_metrics._engine import rules
 from tf_metrics._tf import variables
 from tf_metrics.tf_metrics._deque import TFDeque
 
-# The engine's own rules, as tables. A row is `step_type * 3 + next_step_type`, and the rows from
-# `_SHOWN` on are for a stream that has shown a MID.
-_PAIRS = np.array(list(itertools.product(range(3), repeat=2)))
-_SHOWN = len(_PAIRS)
-_MARKS = [
-    rules.marks(now, then, shown) for shown in (False, True) for now, then in _PAIRS[..., None]
-]
-LIVE, FIRST, ENDED = (np.concatenate([marks[field] for marks in _MARKS]) for field in range(3))
-_OFFSETS = np.array([_SHOWN * marks.shown_mid for marks in _MARKS[:_SHOWN]])
+LIVE, FIRST, ENDED = range(3)
+
+
+class Marks(NamedTuple):
+    """Which lanes of a step count, start an episode and end one."""
+
+    live: tf.Tensor
+    first: tf.Tensor
+    ended: tf.Tensor
 
 
 class Stream:
@@ -33,32 +32,27 @@ class Stream:
 
     def __init__(self) -> None:
         self.offset = tf.compat.v1.Variable(
-            lambda: tf.zeros((), tf.int64),
-            trainable=False,
-            collections=[],
-            name="shown_mid",
-            use_resource=True,
+            False, trainable=False, collections=[], name="shown_mid", use_resource=True
         )
 
-    def rows(self, step: Step) -> tf.Tensor:
-        """Takes a step, and returns each lane's row in the tables."""
-        now, then = (tf.cast(x, tf.int64) for x in (step.step_type, step.next_step_type))
-        pairs = now * 3 + then
-        offset = tf.maximum(self._read(), tf.reduce_max(tf.gather(_OFFSETS, pairs)))
-        self.offset.assign(offset, read_value=False)
-        return pairs + offset
+    def rows(self, step: Step) -> Marks:
+        """Takes a step, as `rules.marks` does. What needs no variable, metrics compute together."""
+        now, then = (tf.convert_to_tensor(x) for x in (step.step_type, step.next_step_type))
+        shown = self._read() | tf.reduce_any(tf.equal(now, rules.MID) | tf.equal(then, rules.MID))
+        self.offset.assign(shown, read_value=False)
+        live, last = tf.not_equal(now, rules.LAST), tf.equal(then, rules.LAST)
+        bandit = ~live & last & ~shown
+        return Marks(live | bandit, tf.equal(now, rules.FIRST) | bandit, live & last | bandit)
 
     def _read(self) -> tf.Tensor:
         if tf.compat.v1.executing_eagerly_outside_functions():
             return self.offset.value()
         # No initialiser or Saver knows of it.
-        return tf.cond(
-            self.offset.is_initialized(), self.offset.value, lambda: tf.zeros((), tf.int64)
-        )
+        return tf.cond(self.offset.is_initialized(), self.offset.value, lambda: tf.constant(False))
 
 
-def marked(table: Array, rows: tf.Tensor, dtype: tf.DType = tf.bool) -> tf.Tensor:
-    return tf.gather(tf.constant(table.astype(dtype.as_numpy_dtype)), rows)
+def marked(which: int, marks: Marks, dtype: tf.DType) -> tf.Tensor:
+    return tf.cast(marks[which], dtype)
 
 
 class Lanes(tf.Module):
@@ -95,12 +89,11 @@ class Lanes(tf.Module):
             None if over in ("sum", "end") else self._for_each_lane(tf.float64, "lengths")
         )
 
-    def update(self, rows: tf.Tensor, values: Nest) -> None:
-        """Adds `values`, which is a Python number or has one for each of `rows`."""
+    def update(self, marks: Marks, values: Nest) -> None:
+        """Adds `values`, which is a Python number or has one for each lane."""
         if self._lanes is None:
-            self._find_lanes(rows)
-        rows = self._per_lane(rows, ())
-        live, first, ended = (marked(table, rows) for table in (LIVE, FIRST, ENDED))
+            self._find_lanes(marks.live)
+        live, first, ended = (self._per_lane(each, ()) for each in marks)
         zero = tf.constant(0.0, tf.float64)
         if isinstance(values, int | float):
             values = tf.constant(values, tf.float64)

@@ -91,7 +91,10 @@ static PyObject *observe_values(Lanes *self, PyObject *step, PyObject *now, PyOb
     bool plain = read_types(now, then, &block) && PyArray_NDIM((PyArrayObject *)now) < 2 &&
                  is_ready(self, block.columns) && self->width == count;
     for (Py_ssize_t i = 0; plain && i < count; i++) {
-        plain = read_column(values[i], (PyArrayObject *)now, &columns[i]);
+        /* One number for many lanes may be a mistake, unless it is the source itself. */
+        plain = (block.columns == 1 || is_packed(values[i]) ||
+                 values[i] == PyTuple_GET_ITEM(self->sources, i)) &&
+                read_column(values[i], (PyArrayObject *)now, &columns[i]);
     }
     if (!plain) return admit(self, step, values, count);
     block.values = columns;
