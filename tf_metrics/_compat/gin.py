@@ -11,7 +11,7 @@ import copy
 import functools
 import importlib.util
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 gin: Any = importlib.import_module("gin") if importlib.util.find_spec("gin") else None
@@ -77,19 +77,40 @@ def _bound(
         # A built-in metric is made of another, whose bindings are not meant for it.
         if cls is not None and _nearest_of_ours(type(args[0])) is not cls:
             return function(*args, **given)
-        bindings = {k: v for selector in selectors for k, v in _bindings(selector).items()}
-        for name in [*positional[: len(args)], *given]:
-            if given.get(name) is not gin.REQUIRED:
-                bindings.pop(name, None)
-        return function(*args, **{**given, **copy.deepcopy(bindings)})  # A copy resolves `@name()`.
+        passed = {**dict(zip(positional, args, strict=False)), **given}
+        required = [name for name, value in passed.items() if value is gin.REQUIRED]
+        bindings = _take_bindings(selectors, passed.keys() - required)
+        if missing := [name for name in required if name not in bindings]:
+            raise RuntimeError(
+                f"Required bindings for `{selectors[0]}` not provided in config: {missing}"
+            )
+        filled = list(args)
+        for index, name in enumerate(positional[: len(args)]):
+            filled[index] = bindings.pop(name, args[index])
+        return function(*filled, **{**given, **bindings})
 
     return call
 
 
-def _bindings(selector: str) -> dict[str, Any]:
-    if selector not in gin.config._REGISTRY:
-        return {}
-    return gin.get_bindings(selector, resolve_references=False)
+def _take_bindings(selectors: list[str], explicit: Container[str]) -> dict[str, Any]:
+    """Returns the values that apply, and enters them in gin's operative config.
+
+    A narrower scope wins, and within one scope the later selector.
+    """
+    config, scope = gin.config, gin.current_scope()
+    known = [config._REGISTRY[each].selector for each in selectors if each in config._REGISTRY]
+    found = {
+        name: (selector, value)
+        for depth in range(len(scope) + 1)
+        for selector in known
+        for name, value in config._CONFIG.get(("/".join(scope[:depth]), selector), {}).items()
+        if name not in explicit
+    }
+    with config._OPERATIVE_CONFIG_LOCK:
+        for name, (selector, value) in found.items():
+            config._OPERATIVE_CONFIG.setdefault(("/".join(scope), selector), {})[name] = value
+    # A copy resolves `@name()` and macros.
+    return copy.deepcopy({name: value for name, (_, value) in found.items()})
 
 
 def _nearest_of_ours(cls: type) -> type:
