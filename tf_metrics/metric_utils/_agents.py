@@ -65,9 +65,9 @@ def _actor(policy: Nest, env: Nest) -> tuple[Act, Callable[[], Nest]]:
     """Returns how to act on NumPy values, and how to get the first state."""
     if not is_policy(policy):
         return lambda step, state: (_on_host(policy(step.observation)), (), ()), tuple
-    if isinstance(policy, sys.modules["tf_agents"].policies.TFPolicy):
-        wrap = sys.modules["tf_agents"].policies.py_tf_eager_policy.PyTFEagerPolicy
-        policy = wrap(policy, use_tf_function=True, batch_time_steps=not env.batched)
+    is_loaded = hasattr(policy, "signatures")  # From a SavedModel.
+    if is_loaded or isinstance(policy, sys.modules["tf_agents"].policies.TFPolicy):
+        return _tf_actor(policy, env)
 
     def act(step: Nest, state: Nest) -> tuple[Nest, Nest, Nest]:
         chosen = policy.action(step, state)
@@ -75,6 +75,24 @@ def _actor(policy: Nest, env: Nest) -> tuple[Act, Callable[[], Nest]]:
 
     wants_batch = env.batched or hasattr(policy, "variables")
     return act, lambda: policy.get_initial_state((env.batch_size or 1) if wants_batch else None)
+
+
+def _tf_actor(policy: Nest, env: Nest) -> tuple[Act, Callable[[], Nest]]:
+    """A TensorFlow policy takes batches of tensors, whatever the environment gives."""
+
+    @tf.function
+    def choose(step: Nest, state: Nest) -> tuple[Nest, Nest]:
+        if not env.batched:
+            step = tf.nest.map_structure(lambda x: x[None], step)
+        action, state, info = policy.action(step, state)
+        shown = action, info
+        return shown if env.batched else tf.nest.map_structure(lambda x: x[0], shown), state
+
+    def act(step: Nest, state: Nest) -> tuple[Nest, Nest, Nest]:
+        (action, info), state = choose(tf.nest.map_structure(tf.convert_to_tensor, step), state)
+        return _on_host(action), state, _on_host(info)
+
+    return act, lambda: policy.get_initial_state(env.batch_size if env.batched else 1)
 
 
 def _parts_of(env: Nest) -> list[Nest]:
