@@ -35,7 +35,8 @@ def traced(method: Callable[Concatenate[T, P], R]) -> Callable[Concatenate[T, P]
     @functools.wraps(method)
     def call(self: T, /, *args: P.args, **kwargs: P.kwargs) -> R:
         held = vars(self).get(CACHE) or vars(self).setdefault(CACHE, _Functions())
-        key = method, replicas.current()
+        replica = replicas.current()
+        key = method if replica is None else (method, replica, tf.distribute.get_strategy())
         if key not in held.by_key:
             bound = functools.partial(method, self)
             held.by_key[key] = tf.function(bound, autograph=False, reduce_retracing=True)

@@ -8,17 +8,20 @@ from typing import ClassVar
 
 import tensorflow as tf
 
-from tf_metrics._core import checks, nest, statistics
+from tf_metrics._core import alerts, checks, nest, statistics
 from tf_metrics._core.statistics import HISTOGRAM, Choice, Statistic
 from tf_metrics._core.types import Data, Nest, Step
 from tf_metrics._stateful import Stateful
 from tf_metrics._tf import variables
-from tf_metrics._tf.replicas import Replicas
+from tf_metrics._tf.replicas import Replicas, current
 from tf_metrics._tf.traced import done, traced
 from tf_metrics.tf_metric import TFStepMetric
 from tf_metrics.tf_metrics import _statistics
 from tf_metrics.tf_metrics._deque import TFDeque
 from tf_metrics.tf_metrics._lanes import Stream
+
+# An empty child of this name, with a number after it, tells a checkpoint's count of replicas.
+_COUNT = "_replica_count_"
 
 
 def whole(owner: str, name: str, value: Nest) -> int:
@@ -33,10 +36,11 @@ class Replicated(Stateful, TFStepMetric):
 
     @traced
     def reset(self) -> tf.Tensor:
-        """Forgets everything observed."""
-        for state, stream in zip(self._states(), self._streams, strict=True):
-            self._clear(state)
-            variables.clear(stream.offset)
+        """Forgets everything observed. Under `strategy.run`, each replica forgets its own."""
+        states = self._states()
+        for index in range(len(states)) if current() is None else [self._replicas.index()]:
+            self._clear(states[index])
+            variables.clear(self._streams[index].offset)
         return done()
 
     def _make(self) -> Nest:
@@ -57,11 +61,12 @@ class Replicated(Stateful, TFStepMetric):
 
     def _build(self) -> None:
         self._replicas = Replicas(self._owner)
+        self.__dict__["_streams"] = self._replicas.make(Stream)
         first, *others = self._replicas.make(self._make)
         setattr(self, self._field, first)
         if others:
             self._other_replicas = others
-        self.__dict__["_streams"] = self._replicas.make(Stream)
+            self._track_trackable(tf.Module(), f"{_COUNT}{1 + len(others)}", overwrite=True)
 
     def _trackable_children(self, save_type: str = "checkpoint", **more: Nest) -> Data:
         """A SavedModel, unlike a checkpoint, has to hold every variable that its functions use."""
@@ -69,14 +74,28 @@ class Replicated(Stateful, TFStepMetric):
         own = {f"_stream_{index}": stream.offset for index, stream in streams}
         return {**super()._trackable_children(save_type, **more), **own}
 
+    def _lookup_dependency(self, name: str, *args: Nest, **kwargs: Nest) -> Nest:
+        """A restore asks for each saved child, and passes over those that it finds no place for."""
+        if name.startswith(_COUNT) and (saved := int(name[len(_COUNT) :])) > len(self._streams):
+            alerts.warn(f"{self._other_count(saved)} What the others observed is left out.")
+        return super()._lookup_dependency(name, *args, **kwargs)
+
+    def _other_count(self, saved: int) -> str:
+        return (
+            f"{self._owner} was saved with {saved} replicas and now has {len(self._streams)}. "
+            "Restore it in the scope of a strategy with as many."
+        )
+
     def _dump(self) -> Data:
         saved = variables.dump(self._owner, self)
         return {"variables": saved, "streams": [stream.offset.numpy() for stream in self._streams]}
 
     def _load(self, data: Data) -> None:
+        if len(data["streams"]) != len(self._streams):
+            raise ValueError(self._other_count(len(data["streams"])))
         variables.load(self, data["variables"])
         for stream, offset in zip(self._streams, data["streams"], strict=True):
-            stream.offset.assign(offset)
+            stream.offset.assign(bool(offset))
 
     def _revive(self, data: Data) -> None:
         """A subclass's own variables have been unpickled as its attributes."""
@@ -103,7 +122,7 @@ class Windowed(Replicated):
         """Whether the window holds nothing."""
         counts = [window._added for window in self._pools()[0]]
         if tf.executing_eagerly():
-            return tf.constant(not any(count.numpy() for count in counts))
+            return tf.constant(not any(count.value().numpy() for count in counts))
         return tf.equal(tf.add_n(counts), 0)
 
     def result(self) -> Nest:

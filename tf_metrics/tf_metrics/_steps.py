@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_metrics._core import checks
 from tf_metrics._core.statistics import Choice
-from tf_metrics._core.types import Array, Nest, Step
+from tf_metrics._core.types import Nest, Step
 from tf_metrics._tf import variables
 from tf_metrics.tf_metric import TFHistogramStepMetric
 from tf_metrics.tf_metrics import _lanes
@@ -19,7 +19,7 @@ from tf_metrics.tf_metrics._deque import TFDeque
 class _Count(Replicated):
     """`_field` is the variable's name in TF-Agents' checkpoints too."""
 
-    _counted: ClassVar[Array]
+    _counted: ClassVar[int]
     _parts = "environment_steps", "number_episodes"
 
     def __init__(self, name: str, prefix: str, dtype: tf.DType) -> None:
@@ -35,7 +35,7 @@ class _Count(Replicated):
 
     def result(self) -> tf.Tensor:
         """Returns the count."""
-        first, *others = (count.read_value() for count in self._states())
+        first, *others = (count.value() for count in self._states())
         return tf.add_n([first, *others]) if others else first
 
     def _make(self) -> tf.Variable:
