@@ -14,6 +14,7 @@ from tf_metrics._core import checks, nest
 from tf_metrics._core.types import Data, Nest, Step, StepMetric
 from tf_metrics._engine import rules
 from tf_metrics._stateful import Stateful
+from tf_metrics._tf import variables
 from tf_metrics.py_metric import PyStepMetric
 
 __all__ = ["BatchedPyMetric"]
@@ -37,7 +38,7 @@ class _BatchSize(Stateful, tf.Module):
             self._make(data["batch_size"])
 
 
-class BatchedPyMetric(PyStepMetric):
+class BatchedPyMetric(PyStepMetric, Stateful):
     """Keeps a metric for each lane, and reports their `aggregate`.
 
     The built-in metrics take batches themselves, and far faster. This is for one of your own that
@@ -52,6 +53,7 @@ class BatchedPyMetric(PyStepMetric):
         prefix: What tags start with.
     """
 
+    _kind = "batched"
     _parts = ("_batch_size",)
 
     def __init__(
@@ -119,7 +121,19 @@ class BatchedPyMetric(PyStepMetric):
         lanes = [lane for metric in metrics for lane in metric._lanes()]
         return metrics[0]._metric_class.aggregate(lanes) if lanes else metrics[0].result()
 
+    def _dump(self) -> Data:
+        return {"lanes": [variables.state_of(self.name, lane) for lane in self._lanes()]}
+
+    def _load(self, data: Data) -> None:
+        if not data["lanes"]:
+            self._metrics = []
+        elif not self._lanes():
+            self.build(len(data["lanes"]))
+        for lane, saved in list(zip(self._lanes(), data["lanes"], strict=True)):
+            variables.restore(lane, saved)
+
     def __setstate__(self, pickled: Data) -> None:
+        """The lanes are pickled as themselves."""
         super().__setstate__(pickled)
         self._batch_size = _BatchSize(self)
 

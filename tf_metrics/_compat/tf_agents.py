@@ -31,6 +31,20 @@ def prefix_of(metric: object) -> str:
     return getattr(metric, "prefix", None) or getattr(metric, "_prefix", "")
 
 
+def unsaved_variables(metric: Any) -> list[Any]:
+    """The windows of their in-graph metrics, which their checkpoints leave out."""
+    held = getattr(metric, "_buffer", ()) if is_theirs(metric) and is_in_graph(metric) else ()
+    windows = sys.modules["tensorflow"].nest.flatten(held)
+    deques = [each for each in windows if hasattr(each, "_head")]
+    return [x for each in deques for x in (*each._buffer.variables(), each._head)]
+
+
+def unsaved_fields(metric: Any) -> dict[str, Any]:
+    """Without its batch size, one of their Python metrics resets itself at its next step."""
+    follows_lanes = is_theirs(metric) and hasattr(metric, "_batched_call")
+    return {"_batch_size": metric._batch_size} if follows_lanes else {}
+
+
 _introduced: set[tuple[int, type]] = set()
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tf_metrics._compat import tf_agents
 from tf_metrics._core.types import Data, Nest
 
 
@@ -44,6 +45,38 @@ def load(root: object, saved: Data) -> None:
             done.add(path)
     if extra := saved.keys() - done:
         raise ValueError(f"nothing here takes {min(extra)!r}")
+
+
+def state_of(owner: str, metric: Nest) -> Data:
+    """A metric without a state of its own gives what a checkpoint would hold, and a little more."""
+    metric = _holder(metric)
+    if hasattr(metric, "get_state"):
+        return metric.get_state()
+    return {
+        "saved": dump(owner, metric),
+        "variables": [np.array(each.numpy()) for each in tf_agents.unsaved_variables(metric)],
+        "fields": tf_agents.unsaved_fields(metric),
+    }
+
+
+def restore(metric: Nest, saved: Data) -> None:
+    """Reverses `state_of`."""
+    metric = _holder(metric)
+    if hasattr(metric, "set_state"):
+        metric.set_state(saved)
+        return
+    load(metric, saved["saved"])
+    for variable, value in zip(
+        tf_agents.unsaved_variables(metric), saved["variables"], strict=True
+    ):
+        variable.assign(value, read_value=False)
+    for name in tf_agents.unsaved_fields(metric):
+        setattr(metric, name, saved["fields"][name])
+
+
+def _holder(metric: Nest) -> Nest:
+    """The state of a `TFPyMetric` is that of the metric in it."""
+    return metric if hasattr(metric, "get_state") else getattr(metric, "_py_metric", metric)
 
 
 def _leaves(node: Nest, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Nest]]:

@@ -93,21 +93,18 @@ class MetricsGroup(_stateful.Stateful, tf.Module):
         return [metric.tf_summaries(train_step, steps) for metric in self]
 
     def _dump(self) -> Data:
-        """A metric without a state of its own gives what a checkpoint would hold of it."""
-        return {
-            "states": [
-                m.get_state() if hasattr(m, "get_state") else variables.dump(self._owner, m)
-                for m in self
-            ]
-        }
+        states = [variables.state_of(self._owner, metric) for metric in self]
+        is_dict = isinstance(self.metrics, Mapping)
+        return {"states": dict(zip(self.metrics, states, strict=True)) if is_dict else states}
 
     def _load(self, data: Data) -> None:
-        pairs = list(zip(self, data["states"], strict=True))
-        for metric, saved in pairs:
-            if hasattr(metric, "set_state"):
-                metric.set_state(saved)
-            else:
-                variables.load(metric, saved)
+        states = data["states"]
+        if isinstance(states, Mapping):
+            if not isinstance(self.metrics, Mapping) or set(states) != set(self.metrics):
+                raise ValueError(f"it is that of a dict with the keys {list(states)}")
+            states = [states[key] for key in self.metrics]
+        for metric, saved in list(zip(self, states, strict=True)):
+            variables.restore(metric, saved)
 
     def __getstate__(self) -> Data:
         """The metrics are pickled as themselves."""
