@@ -12,13 +12,13 @@ import tensorflow as tf
 from tests.support import pickles
 from tests.support.cases import CASES
 from tests.support.steps import FIRST, LAST, MID, Reference, feed, random_steps, stack, step
-from tf_metrics import batched_py_metric, gauges, py_metrics, reporting
+from tf_metrics import batched_py_metric, gauges, py_metrics, reporting, tf_metrics
 
 # Random streams have steps from LAST to MID.
 pytestmark = pytest.mark.filterwarnings("ignore:A step went from LAST to MID")
 
 # The modules whose public metrics must all be in the table.
-MODULES = [py_metrics, gauges, batched_py_metric, reporting]
+MODULES = [py_metrics, gauges, batched_py_metric, reporting, tf_metrics]
 LANES = 3
 # After this many steps of a stream, every lane is in mid-episode.
 HALF = 22

@@ -18,7 +18,7 @@ from tf_metrics._core.state import VERSION
 
 VERSIONS = range(1, VERSION + 1)
 # Each kind of run, what its files' names start with, and the first format that has it.
-RUNS = [(samples.Run, "", 1), (samples.Labelled, "labelled_", 2)]
+RUNS = [(samples.Run, "", 1), (samples.Labelled, "labelled_", 2), (samples.Twins, "twins_", 2)]
 
 each_run = pytest.mark.parametrize(
     ("cls", "prefix", "version"),

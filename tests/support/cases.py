@@ -10,13 +10,15 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
+import tensorflow as tf
 
-from tf_metrics import gauges, py_metrics
+from tf_metrics import gauges, py_metrics, tf_metrics
 from tf_metrics.batched_py_metric import BatchedPyMetric
 from tf_metrics.reporting import EpisodeCollector
 
 Phase = enum.Enum("Phase", "EARLY MIDDLE LATE")
 ALL = {"buffer_size": np.inf}
+ROOMY = 2000
 FOLDS = {"sum": np.sum, "mean": np.mean, "min": np.min, "max": np.max, "end": lambda x: x[-1]}
 
 
@@ -51,6 +53,22 @@ class Case:
 def of(cls, *args, **settings):
     """A `make` for a metric that need not be told the number of lanes."""
     return lambda lanes: cls(*args, **settings)
+
+
+def in_graph(make, wanted, *arguments, lacks=()):
+    def read(metric):
+        return tf.nest.map_structure(np.asarray, metric.result())
+
+    return Case(make, wanted, *arguments, read=read, lacks=("aggregate", *lacks))
+
+
+def sized(cls, *args):
+    """A `make` for an in-graph metric with TF-Agents' arguments."""
+    return lambda lanes: cls(*args, batch_size=lanes or 1, buffer_size=ROOMY)
+
+
+def reward(step):
+    return step.reward
 
 
 def gain(step):
@@ -259,10 +277,9 @@ CASES = {
     "batched-return": Case(
         of(BatchedPyMetric, py_metrics.AverageReturnMetric, ALL),
         lambda seen: np.mean(seen.returns),
-        lacks=("state",),
     ),
     "batched-steps": Case(
-        of(BatchedPyMetric, py_metrics.EnvironmentSteps), lambda seen: seen.steps, lacks=("state",)
+        of(BatchedPyMetric, py_metrics.EnvironmentSteps), lambda seen: seen.steps
     ),
     "collector": Case(
         of(EpisodeCollector, custom_metrics={"gain": gain, "top": (action, "max")}),
@@ -271,5 +288,45 @@ CASES = {
         ).tolist(),
         read=records,
         lacks=("aggregate",),
+    ),
+    "graph-return": in_graph(
+        sized(tf_metrics.AverageReturnMetric), lambda seen: np.mean(seen.returns)
+    ),
+    "graph-max": in_graph(sized(tf_metrics.MaxReturnMetric), lambda seen: max(seen.returns)),
+    "graph-min": in_graph(sized(tf_metrics.MinReturnMetric), lambda seen: min(seen.returns)),
+    "graph-length": in_graph(
+        sized(tf_metrics.AverageEpisodeLengthMetric), lambda seen: np.mean(seen.lengths)
+    ),
+    "graph-multi": in_graph(
+        sized(tf_metrics.AverageReturnMultiMetric, {"a": tf.TensorSpec(())}),
+        lambda seen: {"a": np.mean(seen.returns)},
+        lambda step: (step._replace(reward={"a": step.reward}),),
+        lacks=("rollout",),
+    ),
+    "graph-episode": in_graph(
+        of(
+            tf_metrics.EpisodeMetric,
+            "Reward",
+            reward,
+            over="mean",
+            statistic=["global_avg", "latest"],
+            buffer_size=3,
+        ),
+        lambda seen: {
+            "global_avg": np.mean(folded(seen, reward, "mean")),
+            "latest": folded(seen, reward, "mean")[-1],
+        },
+    ),
+    "graph-steps": in_graph(of(tf_metrics.EnvironmentSteps), lambda seen: seen.steps),
+    "graph-episodes": in_graph(of(tf_metrics.NumberOfEpisodes), lambda seen: len(seen.episodes)),
+    "graph-scalar": in_graph(
+        of(tf_metrics.ScalarMetric, buffer_size=ROOMY, statistic={"top": "p90", "ptp": spread}),
+        lambda seen: {"top": np.percentile(numbers(seen), 90), "ptp": np.ptp(numbers(seen))},
+        as_number,
+        lacks=("rollout",),
+    ),
+    "graph-actions": in_graph(
+        of(tf_metrics.ChosenActionHistogram, buffer_size=ROOMY),
+        lambda seen: np.ravel([each.action for each in seen.given]),
     ),
 }

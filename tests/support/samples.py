@@ -198,6 +198,35 @@ class Labelled:
         }
 
 
+class Twins:
+    """The in-graph twins and the state of a group, which format 2 adds too."""
+
+    def __init__(self):
+        self.trackable = {
+            "own": tf_metrics.EpisodeMetric(
+                "Own", doubled, over="mean", statistic=["global_avg", "p50"]
+            ),
+            "scalar": tf_metrics.ScalarMetric(buffer_size=50, statistic="iqm"),
+            "group": metric_utils.MetricsGroup(
+                {"a": tf_metrics.MaxReturnMetric(batch_size=2), "b": py_metrics.EnvironmentSteps()}
+            ),
+        }
+
+    def stateful(self):
+        return self.trackable
+
+    def play(self, start, stop):
+        held = self.trackable
+        for index, each in list(enumerate(recorded()))[start:stop]:
+            held["own"](each), held["scalar"](index * each.reward), held["group"](each)
+        return self
+
+    def results(self):
+        held = self.trackable
+        found = {name: held[name].result() for name in ("own", "scalar")}
+        return tf.nest.map_structure(float, {**found, "group": dict(held["group"].results())})
+
+
 def unpickle(cls, path):
     run = object.__new__(cls)
     vars(run).update(pickle.loads(path.read_bytes()))
@@ -235,9 +264,10 @@ def store(folder):
     folder.mkdir()
     store_pickles(folder)
     store_states(Run().play(0, SAVED_AT), folder)
-    labelled = Labelled().play(0, SAVED_AT)
-    store_states(labelled, folder, "labelled_")
-    (folder / "labelled_run.pickle").write_bytes(pickle.dumps(vars(labelled), 4))
+    for cls, prefix in ((Labelled, "labelled_"), (Twins, "twins_")):
+        run = cls().play(0, SAVED_AT)
+        store_states(run, folder, prefix)
+        (folder / f"{prefix}run.pickle").write_bytes(pickle.dumps(vars(run), 4))
     for writer in (writers.JsonlWriter(folder / "log.jsonl"), writers.TensorBoardWriter(folder)):
         with writer:
             for number, row in ROWS.items():
