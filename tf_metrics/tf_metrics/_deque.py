@@ -139,16 +139,16 @@ class TFDeque(tf.Module):
             added = tf.reduce_sum(tf.where(chosen, rows, tf.zeros_like(rows)))
             self._total.assign_add(added, read_value=False)
         size = tf.constant(self._max_len, tf.int64)
-        before = self._added.read_value()
+        before = self._added.value()
+        ones = tf.cast(chosen, tf.int64)
         if chosen.shape == [1]:
-            after = before + tf.cast(chosen[0], tf.int64)
-            positions = before
+            positions, count = before, tf.reshape(ones, ())
         else:
-            ones = tf.cast(chosen, tf.int64)
-            after = before + tf.reduce_sum(ones)
-            positions = before + tf.cumsum(ones, exclusive=True)
+            earlier, count = tf.cumsum(ones, exclusive=True), tf.reduce_sum(ones)
+            positions = before + earlier
             # Of more rows than slots only the last are written, so that no two share a slot.
-            chosen &= positions >= after - size
+            if chosen.shape[0] is None or chosen.shape[0] > self._max_len:
+                chosen &= earlier >= count - size
         slots = tf.where(chosen, positions % size, size)
         self._slots.scatter_update(tf.IndexedSlices(rows, slots))
-        self._added.assign(after, read_value=False)
+        self._added.assign_add(count, read_value=False)

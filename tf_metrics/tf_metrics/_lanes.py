@@ -41,7 +41,7 @@ class Stream:
         shown = self._read() | tf.reduce_any(tf.equal(now, rules.MID) | tf.equal(then, rules.MID))
         self.offset.assign(shown, read_value=False)
         live, last = tf.not_equal(now, rules.LAST), tf.equal(then, rules.LAST)
-        bandit = ~live & last & ~shown
+        bandit = (~live & last) & ~shown
         return Marks(live | bandit, tf.equal(now, rules.FIRST) | bandit, live & last | bandit)
 
     def _read(self) -> tf.Tensor:
