@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tf_metrics._compat import old_modules
 from tf_metrics._core.alerts import MetricsWarning
+from tf_metrics._core.empty import EMPTY
 from tf_metrics._patch import patch_tf_agents
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "COMPILED",
+    "EMPTY",
     "HistoryBuffer",
     "MetricsLogger",
     "MetricsWarning",

@@ -67,7 +67,7 @@ class _Recorded(str):
 class Observe(gymnasium.Wrapper[Nest, Nest, Nest, Nest], gymnasium.utils.RecordConstructorArgs):
     """`observe` for one environment. A step after the end is a reset, as under `Autoreset`."""
 
-    def __init__(self, env: Nest, metrics: Observer | Iterable[Observer]) -> None:
+    def __init__(self, env: Nest, metrics: Observer | Iterable[Observer] | str) -> None:
         if type(metrics) is str and metrics.startswith(_RECORDED):
             alerts.warn(f"observe: a spec from JSON cannot bring back the {metrics}.")
             metrics = ()

@@ -18,7 +18,7 @@ from tf_metrics._tf.traced import done, traced
 from tf_metrics.tf_metric import TFStepMetric
 from tf_metrics.tf_metrics import _statistics
 from tf_metrics.tf_metrics._deque import TFDeque
-from tf_metrics.tf_metrics._lanes import Stream
+from tf_metrics.tf_metrics._lanes import Marks, Stream
 
 # An empty child of this name, with a number after it, tells a checkpoint's count of replicas.
 _COUNT = "_replica_count_"
@@ -40,7 +40,7 @@ class Replicated(Stateful, TFStepMetric):
         states = self._states()
         for index in range(len(states)) if current() is None else [self._replicas.index()]:
             self._clear(states[index])
-            variables.clear(self._streams[index].offset)
+            variables.clear(self._streams[index].shown_mid)
         return done()
 
     def _make(self) -> Nest:
@@ -56,8 +56,8 @@ class Replicated(Stateful, TFStepMetric):
     def _own(self) -> Nest:
         return self._states()[self._replicas.index()]
 
-    def _rows(self, step: Step) -> tf.Tensor:
-        return self._streams[self._replicas.index()].rows(step)
+    def _marks(self, step: Step) -> Marks:
+        return self._streams[self._replicas.index()].marks(step)
 
     def _build(self) -> None:
         self._replicas = Replicas(self._owner)
@@ -71,7 +71,7 @@ class Replicated(Stateful, TFStepMetric):
     def _trackable_children(self, save_type: str = "checkpoint", **more: Nest) -> Data:
         """A SavedModel, unlike a checkpoint, has to hold every variable that its functions use."""
         streams = enumerate(self._streams) if save_type == "savedmodel" else ()
-        own = {f"_stream_{index}": stream.offset for index, stream in streams}
+        own = {f"_stream_{index}": stream.shown_mid for index, stream in streams}
         return {**super()._trackable_children(save_type, **more), **own}
 
     def _lookup_dependency(self, name: str, *args: Nest, **kwargs: Nest) -> Nest:
@@ -88,14 +88,17 @@ class Replicated(Stateful, TFStepMetric):
 
     def _dump(self) -> Data:
         saved = variables.dump(self._owner, self)
-        return {"variables": saved, "streams": [stream.offset.numpy() for stream in self._streams]}
+        return {
+            "variables": saved,
+            "streams": [stream.shown_mid.numpy() for stream in self._streams],
+        }
 
     def _load(self, data: Data) -> None:
         if len(data["streams"]) != len(self._streams):
             raise ValueError(self._other_count(len(data["streams"])))
         variables.load(self, data["variables"])
-        for stream, offset in zip(self._streams, data["streams"], strict=True):
-            stream.offset.assign(bool(offset))
+        for stream, shown_mid in zip(self._streams, data["streams"], strict=True):
+            stream.shown_mid.assign(bool(shown_mid))
 
     def _revive(self, data: Data) -> None:
         """A subclass's own variables have been unpickled as its attributes."""

@@ -61,9 +61,9 @@ class EpisodeMetric(Windowed):
 
     def call(self, trajectory: Step) -> Step:
         """Observes one step of every lane, and returns `trajectory`."""
-        rows = self._rows(trajectory)
+        marks = self._marks(trajectory)
         for lanes, part in zip(tf.nest.flatten(self._own()), self._values(trajectory), strict=True):
-            lanes.update(rows, part)
+            lanes.update(marks, part)
         return trajectory
 
     def _values(self, trajectory: Step) -> list[Nest]:

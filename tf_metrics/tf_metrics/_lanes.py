@@ -13,8 +13,6 @@ from tf_metrics._engine import rules
 from tf_metrics._tf import variables
 from tf_metrics.tf_metrics._deque import TFDeque
 
-LIVE, FIRST, ENDED = range(3)
-
 
 class Marks(NamedTuple):
     """Which lanes of a step count, start an episode and end one."""
@@ -31,28 +29,26 @@ class Stream:
     """
 
     def __init__(self) -> None:
-        self.offset = tf.compat.v1.Variable(
+        self.shown_mid = tf.compat.v1.Variable(
             False, trainable=False, collections=[], name="shown_mid", use_resource=True
         )
 
-    def rows(self, step: Step) -> Marks:
+    def marks(self, step: Step) -> Marks:
         """Takes a step, as `rules.marks` does. What needs no variable, metrics compute together."""
         now, then = (tf.convert_to_tensor(x) for x in (step.step_type, step.next_step_type))
         shown = self._read() | tf.reduce_any(tf.equal(now, rules.MID) | tf.equal(then, rules.MID))
-        self.offset.assign(shown, read_value=False)
+        self.shown_mid.assign(shown, read_value=False)
         live, last = tf.not_equal(now, rules.LAST), tf.equal(then, rules.LAST)
         bandit = (~live & last) & ~shown
         return Marks(live | bandit, tf.equal(now, rules.FIRST) | bandit, live & last | bandit)
 
     def _read(self) -> tf.Tensor:
-        if tf.compat.v1.executing_eagerly_outside_functions():
-            return self.offset.value()
+        if not tf.is_symbolic_tensor(self.shown_mid.handle):
+            return self.shown_mid.value()
         # No initialiser or Saver knows of it.
-        return tf.cond(self.offset.is_initialized(), self.offset.value, lambda: tf.constant(False))
-
-
-def marked(which: int, marks: Marks, dtype: tf.DType) -> tf.Tensor:
-    return tf.cast(marks[which], dtype)
+        return tf.cond(
+            self.shown_mid.is_initialized(), self.shown_mid.value, lambda: tf.constant(False)
+        )
 
 
 class Lanes(tf.Module):
@@ -135,15 +131,18 @@ class Lanes(tf.Module):
         padded = tf.concat([variable, tf.zeros([self._lanes], variable.dtype)], 0)
         return tf.ensure_shape(padded[: self._lanes], [self._lanes])
 
-    def _find_lanes(self, rows: tf.Tensor) -> None:
-        lanes = rows.shape.num_elements()
-        if lanes is None or rows.shape.rank > 1:
+    def _find_lanes(self, live: tf.Tensor) -> None:
+        lanes = live.shape.num_elements()
+        if lanes is None or live.shape.rank > 1:
             raise ValueError(
                 f"{self._owner}: expected step types of a known shape [] or [batch], got "
-                f"{rows.shape}. Pass batch_size to the metric."
+                f"{live.shape}. Pass batch_size to the metric."
             )
         with tf.init_scope():  # XLA cannot change the shape of a variable, so that is done now.
-            if tf.executing_eagerly() and (held := len(self._running.numpy())) != lanes:
+            if (
+                not tf.is_symbolic_tensor(self._running.handle)
+                and (held := len(self._running.numpy())) != lanes
+            ):
                 if held:
                     alerts.warn(
                         f"{self._owner} was restored with a batch size of {held} and now observes "

@@ -11,7 +11,6 @@ from tf_metrics._core.statistics import Choice
 from tf_metrics._core.types import Nest, Step
 from tf_metrics._tf import variables
 from tf_metrics.tf_metric import TFHistogramStepMetric
-from tf_metrics.tf_metrics import _lanes
 from tf_metrics.tf_metrics._base import Replicated, Windowed
 from tf_metrics.tf_metrics._deque import TFDeque
 
@@ -29,7 +28,7 @@ class _Count(Replicated):
 
     def call(self, trajectory: Step) -> Step:
         """Observes one step of every lane, and returns `trajectory`."""
-        counted = _lanes.marked(self._counted, self._rows(trajectory), tf.as_dtype(self.dtype))
+        counted = tf.cast(getattr(self._marks(trajectory), self._counted), self.dtype)
         self._own().assign_add(tf.reduce_sum(counted), read_value=False)
         return trajectory
 
@@ -50,7 +49,7 @@ class EnvironmentSteps(_Count):
 
     _kind = "graph_steps"
     _field = "environment_steps"
-    _counted = _lanes.LIVE
+    _counted = "live"
 
     def __init__(
         self, name: str = "EnvironmentSteps", prefix: str = "Metrics", dtype: tf.DType = tf.int64
@@ -63,7 +62,7 @@ class NumberOfEpisodes(_Count):
 
     _kind = "graph_episode_count"
     _field = "number_episodes"
-    _counted = _lanes.ENDED
+    _counted = "ended"
 
     def __init__(
         self, name: str = "NumberOfEpisodes", prefix: str = "Metrics", dtype: tf.DType = tf.int64
