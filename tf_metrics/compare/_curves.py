@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tf_metrics._core import checks
+from tf_metrics.writers import _resume
 
 
 class Curve(NamedTuple):
@@ -42,29 +43,48 @@ class Aligned(NamedTuple):
 class Points:
     """What one file holds of one tag, as it was written."""
 
-    __slots__ = ("steps", "values", "wall_times")
+    __slots__ = ("cuts", "steps", "values", "wall_times")
 
     def __init__(self) -> None:
         self.steps, self.values, self.wall_times = array("q"), array("d"), array("d")
+        self.cuts: list[int] = []
 
     def add(self, step: int, value: float, wall_time: float) -> None:
         self.steps.append(step)
         self.values.append(value)
         self.wall_times.append(wall_time)
 
+    def cut(self, step: int, wall_time: float) -> None:
+        """Adds a point that replaces the earlier ones from `step` on, and is itself left out."""
+        self.cuts.append(len(self.steps))
+        self.add(step, np.nan, wall_time)
+
+    def is_shown(self) -> np.ndarray:
+        shown = np.ones(len(self.steps), bool)
+        shown[self.cuts] = False
+        return shown
+
+
+def resume(found: Mapping[str, Points], tags: Iterable[str], step: int, wall_time: float) -> None:
+    """Abandons the points of `tags` after `step`."""
+    for tag in tags:
+        if _resume.applies_to(tag, step):
+            found[tag].cut(step + 1, wall_time)
+
 
 def join(pieces: Sequence[Points]) -> Curve:
     """Merges the files of a run by time, and drops each point that a later one has replaced."""
     pieces = sorted(pieces, key=lambda piece: piece.wall_times[0])
     columns = [np.concatenate([getattr(p, field) for p in pieces]) for field in Curve._fields]
+    shown = np.concatenate([piece.is_shown() for piece in pieces])
     if len(pieces) > 1:
         # A clock that was set back must not reorder the points of one file.
         times = np.concatenate([np.fmax.accumulate(piece.wall_times) for piece in pieces])
         order = times.argsort(kind="stable")
-        columns = [column[order] for column in columns]
+        columns, shown = [column[order] for column in columns], shown[order]
     steps = columns[0]
     lowest_after = np.minimum.accumulate(steps[:0:-1])[::-1]
-    kept = np.append(steps[:-1] < lowest_after, True)
+    kept = np.append(steps[:-1] < lowest_after, True) & shown
     return Curve(*(column[kept] for column in columns))
 
 

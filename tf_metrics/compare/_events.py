@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import collections
-import logging
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +13,37 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from tf_metrics._core import alerts
-from tf_metrics.compare._curves import Points
+from tf_metrics.compare._curves import Points, resume
+from tf_metrics.writers import _records, _resume
 
 # A record is its length, a checksum of that, its content, and a checksum of that.
 _FRAME = 8 + 4 + 4
 _PROGRESS_BYTES = 2**20
+_START = tf.compat.v1.SessionLog.START
 _FLOAT, _unpack_float = tf.float32.as_datatype_enum, struct.Struct("<f").unpack
 
 
-def read(path: Path, progress: Callable[[int], object]) -> dict[str, Points]:
+def read(
+    path: Path, progress: Callable[[int], object], earlier: Iterable[str] = ()
+) -> dict[str, Points]:
+    """Returns the points of each tag. A restart marker also concerns the `earlier` files' tags."""
     found: dict[str, Points] = collections.defaultdict(Points)
     # Some writers give a tag's plugin only with its first tensor.
     is_scalar: dict[str, bool] = {}
     parse = tf.compat.v1.Event.FromString
     size, offset, reported = path.stat().st_size, 0, 0
     try:
-        for record in _records(path):
+        for record in _records.read(str(path)):
             event = parse(record)
-            for value in event.summary.value:
+            values = event.summary.value
+            if not values and event.session_log.status == _START:
+                resume(found, {*earlier, *found}, event.step - 1, event.wall_time)
+            for value in values:
                 kind, tag = value.WhichOneof("value"), value.tag
                 if kind == "simple_value":
                     found[tag].add(event.step, value.simple_value, event.wall_time)
+                elif kind == _resume.SUMMARY_KIND:
+                    found[tag].cut(event.step, event.wall_time)
                 elif kind == "tensor":
                     if tag not in is_scalar:
                         is_scalar[tag] = value.metadata.plugin_data.plugin_name in ("scalars", "")
@@ -55,17 +64,6 @@ def read(path: Path, progress: Callable[[int], object]) -> dict[str, Points]:
         alerts.warn(f"{path}: its last record is torn, and is left out.")
     progress(offset - reported)
     return found
-
-
-def _records(path: Path) -> Iterator[bytes]:
-    """The one public reader that works both eagerly and in a graph, without its deprecation."""
-    logger = tf.get_logger()
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        return tf.compat.v1.io.tf_record_iterator(str(path))
-    finally:
-        logger.setLevel(level)
 
 
 def _number(tensor: Any) -> float | None:

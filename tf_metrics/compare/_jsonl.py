@@ -10,7 +10,8 @@ from pathlib import Path
 
 from tf_metrics._core import alerts, checks, nest
 from tf_metrics._core.types import Data
-from tf_metrics.compare._curves import Points
+from tf_metrics.compare._curves import Points, resume
+from tf_metrics.writers import _resume
 
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 
@@ -58,6 +59,9 @@ def _add(found: dict[str, Points], row: Data) -> None:
         wall_time = checks.number("wall_time", wall_time)
     items: Iterable[tuple[str, object]] = row.items()
     if dict in map(type, row.values()):
+        if row.get(_resume.JSON_KEY) == _resume.JSON_VALUE:
+            resume(found, found, step, wall_time)
+            return
         items = ((nest.join(*path), value) for path, value in nest.by_key(row))
     for tag, value in items:
         if type(value) is str:

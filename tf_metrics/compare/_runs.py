@@ -20,7 +20,8 @@ def read_scalars(logdir: str | os.PathLike[str]) -> dict[str, Curve]:
     """Returns the curve of each scalar tag of one run.
 
     Its files are joined in time order. A repeated step keeps its last value, and a step that goes
-    back drops that tag's old tail. A torn last record is left out, with a warning.
+    back drops that tag's old tail. A writer's `resume` drops the old tail of every tag. A torn last
+    record is left out, with a warning.
 
     Args:
         logdir: A local folder with event files or `.jsonl` files in it, or one such file.
@@ -78,7 +79,7 @@ def find(root: Path) -> dict[str, list[Path]]:
 
 def read_files(files: Iterable[Path], progress: Callable[[int], object] = lambda size: None) -> Run:
     """Reads one run. `progress` is told of the bytes read."""
-    pieces = collections.defaultdict(list)
+    pieces: dict[str, list[_curves.Points]] = collections.defaultdict(list)
     for path in files:
         if _is_jsonl(path):
             try:
@@ -89,10 +90,11 @@ def read_files(files: Iterable[Path], progress: Callable[[int], object] = lambda
         else:
             from tf_metrics.compare import _events
 
-            found = _events.read(path, progress)
+            found = _events.read(path, progress, pieces)
         for tag, points in found.items():
             pieces[tag].append(points)
-    return {tag: _curves.join(pieces.pop(tag)) for tag in sorted(pieces)}
+    curves = {tag: _curves.join(pieces.pop(tag)) for tag in sorted(pieces)}
+    return {tag: curve for tag, curve in curves.items() if len(curve.steps)}
 
 
 def _is_jsonl(path: Path) -> bool:

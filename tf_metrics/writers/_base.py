@@ -6,13 +6,15 @@ import abc
 import os
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, SupportsInt, TypeVar
+from typing import Any, SupportsInt, TypeAlias, TypeVar
 
+from tf_metrics import _tracing
 from tf_metrics._core import alerts, checks
 from tf_metrics._core.types import Metric
 from tf_metrics.writers import _rows
 
 W = TypeVar("W", bound="Writer")
+Config: TypeAlias = Mapping[str, bool | int | float | str]
 
 
 def is_gone(path: str | os.PathLike[str]) -> bool:
@@ -26,8 +28,9 @@ def is_gone(path: str | os.PathLike[str]) -> bool:
 class Writer(abc.ABC):
     """A destination for rows. Threads may share one, and `with` closes it.
 
-    A backend defines `_write(step, row)`, and `_flush()` and `_close()` if it needs them. They are
-    called one at a time. A row is a flat dict of numbers, text, None and numeric arrays.
+    A backend defines `_write(step, row)`, and `_flush()`, `_close()` and `_resume(step)` if it
+    needs them. They are called one at a time. A row is a flat dict of numbers, text, None and
+    numeric arrays.
     """
 
     def __init__(self) -> None:
@@ -42,13 +45,25 @@ class Writer(abc.ABC):
             values: A nested mapping, whose keys are joined by "/", or a list of metrics, which
                 keep their tags. Empty metrics are left out.
         """
-        owner = type(self).__name__
-        number = checks.integer(owner, "step", checks.on_host(step), minimum=0)
+        number = self._step("write", step, minimum=0)
         row = _rows.flatten(values)
         with self._lock:
-            if self._closed:
-                raise ValueError(f"{owner}: write() after close().")
+            self._check_open("write")
             self._write(number, row)
+
+    def resume(self, step: SupportsInt) -> None:
+        """Drops the points after `step` from every curve, as when a checkpoint is restored.
+
+        The log gains a marker and loses no data. Tags on another x axis, such as
+        `Metrics_vs_NumberOfEpisodes/AverageReturn`, stay. A writer without a log does nothing.
+
+        Args:
+            step: The last step to keep. -1 drops every point, on any axis.
+        """
+        number = self._step("resume", step, minimum=-1)
+        with self._lock:
+            self._check_open("resume")
+            self._resume(number)
 
     def flush(self) -> None:
         """Makes the rows so far outlive this process, even if it is killed."""
@@ -69,8 +84,23 @@ class Writer(abc.ABC):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _step(self, method: str, step: SupportsInt, minimum: int) -> int:
+        owner = type(self).__name__
+        _tracing.refuse(f"{owner}.{method}", "Return the values, and call it outside.")
+        return checks.integer(owner, "step", checks.on_host(step), minimum)
+
+    def _check_open(self, method: str) -> None:
+        if self._closed:
+            raise ValueError(f"{type(self).__name__}: {method}() after close().")
+
+    def _describe(self, name: str, config: Config) -> None:  # noqa: B027
+        """Records the name and the settings of the run, if the destination has a place for them."""
+
     @abc.abstractmethod
     def _write(self, step: int, row: _rows.Row) -> None: ...
+
+    def _resume(self, step: int) -> None:  # noqa: B027
+        pass
 
     def _flush(self) -> None:  # noqa: B027
         pass

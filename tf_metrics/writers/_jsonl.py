@@ -10,9 +10,11 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import SupportsInt
 
 from tf_metrics._core import alerts
 from tf_metrics._core.text import strict_json
+from tf_metrics.writers import _resume
 from tf_metrics.writers._base import Writer, is_gone
 from tf_metrics.writers._rows import Row
 
@@ -27,21 +29,33 @@ class JsonlWriter(Writer):
 
     Args:
         path: A local file. Missing folders are made.
+        resume_step: If given, `resume` is called with it.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], *, resume_step: SupportsInt | None = None
+    ) -> None:
         super().__init__()
         self.path = Path(path)
         self._absolute = self.path.absolute()
         with self._naming_the_path():
             self._file = self._open()
             self._finish_last_line()
+        if resume_step is not None:
+            self.resume(resume_step)
 
     def _write(self, step: int, row: Row) -> None:
         for key in RESERVED:
             if key in row:
                 raise ValueError(f"JsonlWriter: the key {key!r} is its own. Rename yours.")
-        record = {"step": step, "wall_time": time.time()} | strict_json(row)
+        self._put(step, strict_json(row))
+
+    def _resume(self, step: int) -> None:
+        if step < _resume.LAST_STEP and os.fstat(self._file.fileno()).st_size:
+            self._put(step, {_resume.JSON_KEY: _resume.JSON_VALUE})
+
+    def _put(self, step: int, values: dict[str, object]) -> None:
+        record = {"step": step, "wall_time": time.time()} | values
         line = json.dumps(record, allow_nan=False).encode() + b"\n"
         written = 0
         with self._naming_the_path():

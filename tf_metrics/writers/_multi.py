@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal, Protocol
+from typing import Protocol, SupportsInt
 
 from tf_metrics._core import alerts, checks
-from tf_metrics.writers._base import Writer
+from tf_metrics.writers._base import Config, Writer
 from tf_metrics.writers._rows import Row
 
 
@@ -27,14 +27,28 @@ class MultiWriter(Writer):
 
     One that fails is reported by a RuntimeWarning, and the others still get the row. If all fail,
     the row has gone nowhere, and the first error is raised.
+
+    Args:
+        writers: Each is a `Writer`, or has its `write`. Other methods that it lacks are skipped.
+        resume_step: If given, `resume` is called with it.
     """
 
-    def __init__(self, writers: Iterable[_Destination]) -> None:
+    def __init__(
+        self, writers: Iterable[_Destination], *, resume_step: SupportsInt | None = None
+    ) -> None:
         super().__init__()
         self.writers = list(writers)
         for writer in self.writers:
             if not hasattr(writer, "write"):
                 raise TypeError(checks.expected("MultiWriter", "writers", writer))
+        if resume_step is not None:
+            self.resume(resume_step)
+
+    def _resume(self, step: int) -> None:
+        self._each("resume", step)
+
+    def _describe(self, name: str, config: Config) -> None:
+        self._each("_describe", name, config)
 
     def _write(self, step: int, row: Row) -> None:
         self._each("write", step, row)
@@ -45,11 +59,12 @@ class MultiWriter(Writer):
     def _close(self) -> None:
         self._each("close")
 
-    def _each(self, method: Literal["write", "flush", "close"], *args: object) -> None:
+    def _each(self, method: str, *args: object) -> None:
         failures = []
         for writer in self.writers:
             try:
-                getattr(writer, method)(*args)
+                if hasattr(writer, method):
+                    getattr(writer, method)(*args)
             except Exception as error:
                 failures.append((writer, error))
         for writer, failure in failures:

@@ -9,12 +9,13 @@ import os
 import socket
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 
 from tf_metrics._core import statistics
-from tf_metrics.writers._base import Writer, is_gone
+from tf_metrics.writers import _records, _resume
+from tf_metrics.writers._base import Config, Writer, is_gone
 from tf_metrics.writers._rows import Row
 
 # A flush uploads the whole file to an object store, so there it waits this long.
@@ -23,6 +24,8 @@ _REMOTE_FLUSH_SECONDS = 60
 # goes back. Version 2 needs a restart marker for that, which drops the later points of every tag,
 # those on other x axes too. The default reader, in Rust, goes by tag in any version.
 _FILE_VERSION = "brain.Event:1"
+# The tags of the HParams tab, which belong to no step.
+_HPARAMS = "_hparams_/"
 
 
 def _fill_histogram(histogram: Any, values: np.ndarray) -> None:
@@ -43,9 +46,12 @@ class TensorBoardWriter(Writer):
     Args:
         logdir: Any path that `tf.io.gfile` takes. Local rows are flushed at once. Others are
             flushed by a write a minute after the last flush, by `flush()`, and at exit.
+        resume_step: If given, `resume` is called with it.
     """
 
-    def __init__(self, logdir: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, logdir: str | os.PathLike[str], *, resume_step: SupportsInt | None = None
+    ) -> None:
         import tensorflow as tf  # Here, so that the other writers run without it.
 
         super().__init__()
@@ -64,25 +70,65 @@ class TensorBoardWriter(Writer):
             self._open()
         if not self._local:
             atexit.register(self.close)
+        if resume_step is not None:
+            self.resume(resume_step)
+
+    def _resume(self, step: int) -> None:
+        self._flush()
+        with self._naming_the_path():
+            gfile = self._tf.io.gfile
+            self._ensure_file()
+            names = sorted(name for name in gfile.listdir(self._folder) if "tfevents" in name)
+            paths = [gfile.join(self._folder, name) for name in names]
+            tags = [
+                tag
+                for tag in sorted(_records.tags_after(step, paths))
+                if _resume.applies_to(tag, step) and not tag.startswith(_HPARAMS)
+            ]
+            if tags:
+                if paths[-1] != self._path:
+                    self._open()
+                markers = [{"tag": tag, _resume.SUMMARY_KIND: b""} for tag in tags]
+                self._step_ahead_of(step + 1)
+                self._put(self._new_event(step + 1, summary={"value": markers}))
+        self._flush()
+
+    def _describe(self, name: str, config: Config) -> None:
+        from tensorboard.plugins.hparams import api
+
+        # The tab has no list of columns from us, so it takes the keys of all the runs.
+        summary = api.hparams_pb(dict(config), trial_id=name).SerializeToString()
+        event = self._new_event(0, summary=self._tf.compat.v1.Summary.FromString(summary))
+        with self._lock, self._naming_the_path():
+            self._check_open("_describe")
+            self._ensure_file()
+            self._put(event)
+            self._flush()
 
     def _write(self, step: int, row: Row) -> None:
         event = self._event(step, row)
         tags = [value.tag for value in event.summary.value] if self._went_back(step) else []
         with self._naming_the_path():
-            if self._file is None or (self._local and is_gone(self._path)):
-                self._tf.io.gfile.makedirs(self._folder)
-                self._open()
+            self._ensure_file()
             if self._renewed is not None and not self._renewed.issuperset(tags):
-                # The Python reader notices a step that goes back only against the event just
-                # before. An empty one shows it that for tags that first reappear in a later row.
+                self._step_ahead_of(step)
                 self._renewed.update(tags)
-                self._put(
-                    self._tf.compat.v1.Event(wall_time=time.time(), step=step + 1, summary={})
-                )
             if event.summary.value:
                 self._put(event)
         if self._local or time.monotonic() - self._flushed >= _REMOTE_FLUSH_SECONDS:
             self._flush()
+
+    def _step_ahead_of(self, step: int) -> None:
+        """The Python reader notices a step that goes back only against the event just before."""
+        self._put(self._new_event(min(step + 1, _resume.LAST_STEP), summary={}))
+
+    def _new_event(self, step: int, **fields: object) -> Any:
+        return self._tf.compat.v1.Event(wall_time=time.time(), step=step, **fields)
+
+    def _ensure_file(self) -> None:
+        if self._file is None or (self._local and is_gone(self._path)):
+            self._tf.io.gfile.makedirs(self._folder)
+            self._open()
 
     def _went_back(self, step: int) -> bool:
         """Whether the logs may hold points from `step` on."""
@@ -92,7 +138,7 @@ class TensorBoardWriter(Writer):
         return self._renewed is not None
 
     def _event(self, step: int, row: Row) -> Any:
-        event = self._tf.compat.v1.Event(wall_time=time.time(), step=step)
+        event = self._new_event(step)
         add = event.summary.value.add
         for tag, value in row.items():
             if isinstance(value, float | int):
