@@ -1,10 +1,12 @@
-"""Measures a policy on Gymnasium's CartPole, then evaluates it. It needs no TF-Agents."""
+"""Measures a policy on Gymnasium's CartPole, and resumes if run again. It needs no TF-Agents."""
 
 import sys
 
 import gymnasium
+import tensorflow as tf
 
-from tf_metrics import gym_wrappers, metric_utils, py_metrics, writers
+import tf_metrics
+from tf_metrics import metric_utils, py_metrics
 
 
 def policy(observations):
@@ -12,16 +14,15 @@ def policy(observations):
     return (observations[:, 2] + observations[:, 3] > 0).astype(int)
 
 
-steps = py_metrics.EnvironmentSteps()
-metrics = [py_metrics.EpisodeReturnMetric(statistic=["mean", "min"]), py_metrics.TruncationRate()]
-env = gym_wrappers.observe(gymnasium.make_vec("CartPole-v1", 16), [steps, *metrics])
-
-with writers.TensorBoardWriter(sys.argv[1] if len(sys.argv) > 1 else "runs/gym") as writer:
+logdir = sys.argv[1] if len(sys.argv) > 1 else "runs/gym"
+with tf_metrics.Run(logdir, metrics=[py_metrics.TruncationRate()]) as run:
+    manager = tf.train.CheckpointManager(tf.train.Checkpoint(run=run), f"{logdir}/checkpoints", 1)
+    manager.restore_or_initialize()
+    env = run.observe(gymnasium.make_vec("CartPole-v1", 16))
     observations, _ = env.reset(seed=0)
-    for call in range(1, 2001):
-        observations, *_ = env.step(policy(observations))
-        if call % 100 == 0:
-            writer.write(steps.result(), metrics)
-
-found = metric_utils.evaluate(gymnasium.make_vec("CartPole-v1", 8), policy, 40, metrics, seed=1)
-writers.ConsoleWriter().write(steps.result(), found)
+    for _ in range(20):
+        for _ in range(100):
+            observations, *_ = env.step(policy(observations))
+        run.log(eval=metric_utils.evaluate(gymnasium.make_vec("CartPole-v1", 8), policy, 8))
+        run.write()
+        manager.save()

@@ -62,9 +62,18 @@ def test_the_api_reference_is_that_of_the_docstrings(capsys):
     assert capsys.readouterr().out == (ROOT / "docs/api.md").read_text("utf-8")
 
 
-def test_demo(tmp_path):
+def test_the_demo_resumes(tmp_path):
+    for iterations in (1, 2):
+        args = "--logdir", tmp_path / "run", "--iterations", iterations
+        output = processes.run(ROOT / "examples/demo.py", *args)
+    assert f"tensorboard --logdir {tmp_path}" in output
+    (first, _), (second, _) = events.read(tmp_path / "run")["loss"]
+    assert 400 <= first <= second - 400
+
+
+def test_session_example(tmp_path):
     output = processes.run(
-        ROOT / "examples/demo.py", "--logdir", tmp_path / "run", "--iterations", 2
+        ROOT / "examples/session.py", "--logdir", tmp_path / "run", "--iterations", 2
     )
     assert f"tensorboard --logdir {tmp_path}" in output
     assert [step for step, _ in events.read(tmp_path / "run")["Metrics/AverageReturn"]] == [40, 80]

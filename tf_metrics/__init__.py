@@ -15,6 +15,7 @@ from tf_metrics._patch import patch_tf_agents
 
 if TYPE_CHECKING:
     from tf_metrics._engine.backend import COMPILED
+    from tf_metrics._run import Run
     from tf_metrics.history_buffer import HistoryBuffer
     from tf_metrics.metrics_logger import MetricsLogger
     from tf_metrics.py_metric import PyMetric, PyStepMetric, run_summaries
@@ -28,6 +29,7 @@ __all__ = [
     "MetricsWarning",
     "PyMetric",
     "PyStepMetric",
+    "Run",
     "patch_tf_agents",
     "run_summaries",
 ]
@@ -38,6 +40,7 @@ _HOMES = {
     "MetricsLogger": "metrics_logger",
     "PyMetric": "py_metric",
     "PyStepMetric": "py_metric",
+    "Run": "_run",
     "run_summaries": "py_metric",
 }
 

@@ -72,23 +72,8 @@ class TFPyMetric(TFStepMetric):
 
     def result(self) -> Nest:
         """Returns the result as tensors. A graph fixes their shapes when it is built."""
-
-        def current(index: int) -> Nest:
-            return tf.nest.flatten(_locked(self._py_metric.result))[index]
-
-        with tf.init_scope():
-            sample = _locked(self._py_metric.result)
-        # A histogram grows, so with one in the result no shape is fixed.
-        grows = any(self._is_histogram(path) for path, _ in nest.walk(sample))
-        tensors = [
-            bridge.read(
-                functools.partial(current, index),
-                self._dtype_of(leaf),
-                None if grows else np.shape(leaf),
-            )
-            for index, leaf in enumerate(tf.nest.flatten(sample))
-        ]
-        return tf.nest.pack_sequence_as(sample, tensors)
+        current = functools.partial(_locked, self._py_metric.result)
+        return bridge.read_result(self._py_metric, current, self._dtype_of)
 
     def reset(self) -> tf.Tensor | None:
         """Resets the wrapped metric. In a graph, returns the op that does so."""

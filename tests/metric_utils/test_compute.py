@@ -6,6 +6,8 @@ import pytest
 import tensorflow as tf
 from tf_agents.drivers import dynamic_episode_driver
 from tf_agents.environments import tf_py_environment
+from tf_agents.metrics import py_metrics as their_py
+from tf_agents.metrics import tf_metrics as their_tf
 from tf_agents.policies import random_py_policy, random_tf_policy
 
 from tests.support import events
@@ -77,3 +79,16 @@ def test_log_lines(caplog):
         "[step=3] loss = 0.5.",
         "Train \n\t\t EnvironmentSteps = 0",
     ]
+
+
+def test_a_small_window_of_tf_agents_is_warned_of(python_world, tf_world):
+    with pytest.warns(UserWarning, match="holds only 10 of the 11 episodes"):
+        metric_utils.compute([their_py.AverageReturnMetric()], *python_world, 11)
+    with pytest.warns(UserWarning, match="holds only 10 of the 11 episodes"):
+        metric_utils.eager_compute([their_tf.AverageReturnMetric()], *tf_world, 11)
+
+
+def test_results_warn_of_a_name_that_two_metrics_share():
+    group = metric_utils.MetricsGroup([py_metrics.CounterMetric(prefix=x) for x in "ab"])
+    with pytest.warns(UserWarning, match="Two metrics are named 'Counter'"):
+        group.results()

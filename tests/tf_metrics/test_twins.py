@@ -183,3 +183,23 @@ def test_summaries(mode, tmp_path):
         assert (at, events.plugin(tmp_path / "twin", tag)) == (3, plugin)
         view = events.extent if plugin == "histograms" else float
         assert view(value) == pytest.approx(view(wanted[tag][0][1]))
+
+
+def test_a_global_average_that_is_new_after_a_restore_covers_what_it_has_seen(tmp_path):
+    before, after = (tf_metrics.ScalarMetric(statistic=each) for each in ("mean", "global_avg"))
+    before([1.0, 2.0])
+    tf.train.Checkpoint(m=after).read(tf.train.Checkpoint(m=before).write(str(tmp_path / "c")))
+    assert np.isnan(after.result())
+    after(5.0)
+    assert after.result() == 5
+
+
+@pytest.mark.parametrize("value", [lambda s: tf.reduce_sum(s.reward), lambda s: None])
+def test_a_value_that_is_not_one_for_each_lane_gets_advice(value):
+    with pytest.raises(ValueError, match=r"Own: expected one number for each lane.*axis=-1"):
+        tf_metrics.EpisodeMetric("Own", value)(step([0, 0], [1, 1]))
+
+
+def test_a_record_is_no_scalar():
+    with pytest.raises(TypeError, match=r"Loss: expected .* got a dict"):
+        tf_metrics.ScalarMetric("Loss")({"loss": tf.constant(1.0)})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import types
 from typing import Any
@@ -24,6 +25,15 @@ def is_theirs(metric: object) -> bool:
 def is_in_graph(metric: object) -> bool:
     """Whether `metric` is a `TFStepMetric`, ours or TF-Agents'."""
     return hasattr(metric, "init_variables")
+
+
+def window_size(metric: object) -> float:
+    """How many episodes a metric's window holds. TF-Agents' keep that private."""
+    window = getattr(metric, "_buffer", None)
+    size = getattr(
+        metric, "buffer_size", getattr(window, "_maxlen", getattr(window, "_max_len", None))
+    )
+    return math.inf if size is None or hasattr(size, "graph") else float(size)
 
 
 def prefix_of(metric: object) -> str:

@@ -36,7 +36,7 @@ def info_reader(observer: object) -> infos.Reader | None:
 
 def episodes_of(observer: object) -> Engine | None:
     """The engine that follows episodes for `observer`, however its steps get there."""
-    engine = getattr(observer, "_episodes", None) or getattr(observer, "_engine", None)
+    engine = getattr(observer, "_episode_engine", None) or getattr(observer, "_engine", None)
     return engine if isinstance(engine, Engine) and engine.folds else None
 
 

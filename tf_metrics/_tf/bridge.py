@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tf_metrics._core import checks
+from tf_metrics import _results, _tracing
+from tf_metrics._core import checks, nest
 from tf_metrics._core.types import Nest
 
 
@@ -56,3 +57,30 @@ def read(
         lambda: np.asarray(function(), dtype.as_numpy_dtype), [], dtype, name="read_metric"
     )
     return tf.ensure_shape(value, shape)
+
+
+@tf.autograph.experimental.do_not_convert
+def read_result(
+    metric: object,
+    result: Callable[[], Nest],
+    dtype_of: Callable[[Nest], tf.DType] = lambda leaf: tf.as_dtype(np.asarray(leaf).dtype),
+) -> Nest:
+    """`read` for each leaf of a metric's result. A graph fixes their shapes when it is built."""
+    if getattr(metric, "_by", None) is not None and not tf.executing_eagerly():
+        raise RuntimeError(
+            f"{getattr(metric, 'name', '')}: a graph cannot follow labels that come later. "
+            "Read the result outside. tf_summaries() works inside."
+        )
+    with tf.init_scope():
+        sample = result()
+    grows = any(_results.is_histogram(metric, path) for path, _ in nest.walk(sample))
+
+    def leaf(index: int, like: Nest) -> tf.Tensor:
+        shape = None if grows else np.shape(like)
+        return read(lambda: tf.nest.flatten(result())[index], dtype_of(like), shape)
+
+    return tf.nest.pack_sequence_as(sample, [leaf(*x) for x in enumerate(tf.nest.flatten(sample))])
+
+
+def refuse_reset(owner: str) -> None:
+    _tracing.refuse(f"{owner}.reset()", "Call it outside, or wrap the metric in TFPyMetric.")

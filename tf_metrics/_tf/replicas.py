@@ -34,6 +34,17 @@ def refuse(owner: str) -> None:
         )
 
 
+def _apart(build: Callable[[], T], device: str) -> T:
+    """A strategy's scope, like a trace, holds in one thread."""
+
+    def run() -> T:
+        with tf.device(device):
+            return build()
+
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        return thread.submit(run).result()
+
+
 class Replicas:
     """The replicas of the strategy in whose scope a metric is made."""
 
@@ -53,15 +64,11 @@ class Replicas:
 
     def make(self, build: Callable[[], T]) -> list[T]:
         """Calls `build` for each replica, where the variables that it makes are plain ones."""
+        return [_apart(build, device) for device in self._devices] if self._devices else [build()]
 
-        def on(device: str) -> T:
-            with tf.device(device):
-                return build()
-
-        if not self._devices:
-            return [build()]
-        with concurrent.futures.ThreadPoolExecutor(1) as thread:  # A scope holds in one thread.
-            return list(thread.map(on, self._devices))
+    def make_one(self, build: Callable[[], T]) -> T:
+        """Calls `build` eagerly for the current replica, even from within a trace."""
+        return _apart(build, self._devices[current() or 0] if self._devices else "")
 
     def index(self) -> int:
         """Whose state a call updates. Outside `strategy.run` that is the first replica's."""

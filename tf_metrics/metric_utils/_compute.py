@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import collections
 import functools
-import math
 from collections.abc import Callable, Iterable
 
 import tensorflow as tf
 
 from tf_metrics import _extras, _results, py_metric
+from tf_metrics._compat import tf_agents
 from tf_metrics._core import alerts, nest
 from tf_metrics._core.types import Metric, Nest
 from tf_metrics._tf import axes, summaries
@@ -21,10 +21,10 @@ def start_evaluation(metrics: Iterable[Metric], num_episodes: int) -> list[Nest]
     listed = _results.members(metrics)
     for metric in listed:
         reset(metric)
-        size = getattr(metric, "buffer_size", math.inf)
+        size = tf_agents.window_size(metric)
         if size < num_episodes:
             alerts.warn(
-                f"{metric.name}: its window holds only {size} of the {num_episodes} episodes "
+                f"{metric.name}: its window holds only {size:.0f} of the {num_episodes} episodes "
                 f"evaluated. Give it buffer_size={num_episodes} to count them all."
             )
     return listed

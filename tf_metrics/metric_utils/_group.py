@@ -17,7 +17,12 @@ from tf_metrics._tf import variables
 
 
 def results_of(metrics: Iterable[Metric]) -> collections.OrderedDict[str, Nest]:
-    return collections.OrderedDict((metric.name, metric.result()) for metric in members(metrics))
+    found = collections.OrderedDict[str, Nest]()
+    for metric in members(metrics):
+        if metric.name in found:
+            alerts.warn(f"Two metrics are named {metric.name!r}, and the results have the last.")
+        found[metric.name] = metric.result()
+    return found
 
 
 def log_metrics(metrics: Iterable[Metric], prefix: str = "") -> None:

@@ -31,27 +31,30 @@ class _Count(Stateful, PyMetric):
 
     def reset(self) -> None:
         """Sets the count to zero."""
+        bridge.refuse_reset(self._owner)
         self._engine.reset()
 
     def result(self) -> np.int64 | tf.Tensor:
         """Returns the count as `np.int64`. Under `tf.function` it is a tensor that keeps moving."""
-        return bridge.read(self._count, tf.int64) if tf.inside_function() else self._count()
+        return (
+            bridge.read(self._read_count, tf.int64) if tf.inside_function() else self._read_count()
+        )
 
-    def _count(self) -> np.int64:
+    def _read_count(self) -> np.int64:
         return np.int64(getattr(self._engine, self._counted))
 
     def _set_count(self, count: Nest) -> None:
         checked = checks.integer(self._owner, "count", np.asarray(count), minimum=0)
         setattr(self._engine, self._counted, checked)
 
-    _np_field = property(_count, _set_count)
+    _np_field = property(_read_count, _set_count)
 
     def _build(self) -> None:
         self._engine = Engine(self._owner)
         checkpoints.attach(self, [f"_np_state/{self._kind}"])
 
     def _dump(self) -> Data:
-        own = {"count": self._count(), "shown_mid": self._engine.shown_mid}
+        own = {"count": self._read_count(), "shown_mid": self._engine.shown_mid}
         return {**own, **checkpoints.dump_extras(self)}
 
     def _load(self, data: Data) -> None:
@@ -84,6 +87,7 @@ class EnvironmentSteps(_StepCount):
 
     def reset(self, environment_steps: int = 0) -> None:
         """Sets the count to `environment_steps`."""
+        bridge.refuse_reset(self._owner)
         self._set_count(environment_steps)
         self._engine.shown_mid = False
 

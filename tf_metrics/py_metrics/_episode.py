@@ -16,6 +16,7 @@ from tf_metrics._engine import labels, values
 from tf_metrics._engine.episodes import Engine, Fold, Windows
 from tf_metrics._engine.layout import SCALAR, Layout
 from tf_metrics._engine.rules import Over
+from tf_metrics._tf import bridge
 from tf_metrics.py_metrics._stream import StreamingMetric
 
 
@@ -45,11 +46,11 @@ class EpisodeMetric(StreamingMetric):
     """
 
     _kind = "episodes"
-    _parts: ClassVar[tuple[str, ...]] = "_episodes", "_labels"
+    _parts: ClassVar[tuple[str, ...]] = "_episode_engine", "_info_labels"
     _dtype: type[np.floating] = np.float64
     _empty_result = math.nan
     # The built-in metrics have these on their class, so that their pickles name no function.
-    _value: StepFunction | None = None
+    _value_function: StepFunction | None = None
     _fold_over: Over = "sum"
     _by: StepFunction | Key | None = None
     _discount = 1.0
@@ -72,16 +73,17 @@ class EpisodeMetric(StreamingMetric):
         if by is not None and streaming.overrides(self, EpisodeMetric, ("add_to_buffer",)):
             raise TypeError(f"{name}: add_to_buffer() knows no labels, so it cannot go with `by`.")
         self.__dict__.update(_fold_over=over, _by=by, _statistic=statistic)
-        if value is not self._value:
-            self.__dict__["_value"] = value
+        if value is not self._value_function:
+            self.__dict__["_value_function"] = value
         super().__init__(name, buffer_size, batch_size, prefix)
-        self._episodes.reset(self._batch_size)
+        self._episode_engine.reset(self._batch_size)
 
     def reset(self) -> None:
         """Forgets the window and the running episodes. The batch size may then change."""
-        self._episodes.reset()
-        if self._labels:
-            self._labels.reset()
+        bridge.refuse_reset(self._owner)
+        self._episode_engine.reset()
+        if self._info_labels:
+            self._info_labels.reset()
         super().reset()
 
     def running(self) -> Nest:
@@ -89,7 +91,7 @@ class EpisodeMetric(StreamingMetric):
 
         This is what there is to read in a task that never ends. A lane between episodes has 0.
         """
-        return self._episodes.running()
+        return self._episode_engine.running()
 
     def add_to_buffer(self, values: Iterable[SupportsFloat]) -> None:
         """Adds `values` to the window, after the episodes that have ended so far."""
@@ -97,50 +99,54 @@ class EpisodeMetric(StreamingMetric):
             raise TypeError(f"{self._owner}: with `by`, each label has a window in `history`.")
         super().add_to_buffer(values)
 
-    def _windows(self) -> tuple[Layout, Windows]:
-        layouts, windows = self._episodes.note
+    def _held_windows(self) -> tuple[Layout, Windows]:
+        layouts, windows = self._episode_engine.note
         return layouts[0] if layouts else SCALAR, windows
 
     def _what_is_folded(self) -> object:
-        return "length" if self._value is values.one else "value", self._fold_over, self._discount
+        return (
+            "length" if self._value_function is values.one else "value",
+            self._fold_over,
+            self._discount,
+        )
 
     def _build(self) -> None:
         super()._build()
         by, owner = self._by, self._owner
-        self._labels = (
+        self._info_labels = (
             None if by is None or callable(by) else labels.FromInfo(owner, nest.of_key(by))
         )
-        self._episodes = Engine(
+        self._episode_engine = Engine(
             owner,
             [self._fold()],
             self._buffer.history,
             discount=self._discount,
-            by=by if callable(by) else self._labels,
+            by=by if callable(by) else self._info_labels,
         )
         if not streaming.overrides(self, EpisodeMetric):
-            self._engine = self._episodes
-        if self._labels:
-            self._engine = self._labels.before(self._episodes, self._engine)
+            self._engine = self._episode_engine
+        if self._info_labels:
+            self._engine = self._info_labels.before(self._episode_engine, self._engine)
 
     def _fold(self) -> Fold:
-        assert self._value
-        return Fold(self._value, self._fold_over)
+        assert self._value_function
+        return Fold(self._value_function, self._fold_over)
 
     def _dump(self) -> Data:
-        held = {"lane_labels": self._labels.dump()} if self._labels else {}
-        return {**super()._dump(), **self._episodes.dump(), **held}
+        held = {"lane_labels": self._info_labels.dump()} if self._info_labels else {}
+        return {**super()._dump(), **self._episode_engine.dump(), **held}
 
     def _load(self, data: Data) -> None:
-        self._episodes.load(data)
+        self._episode_engine.load(data)
         self._hooks.is_bound = bool(data["is_bound"])
-        if self._labels:
-            self._labels.load(data.get("lane_labels"))
+        if self._info_labels:
+            self._info_labels.load(data.get("lane_labels"))
 
     def _resume(self, data: Data) -> None:
         super()._resume(data)
         if self._resets_lanes():
-            self._episodes.load(data)
-        self._episodes.allow_new_batch_size()
+            self._episode_engine.load(data)
+        self._episode_engine.allow_new_batch_size()
 
     # The rest serves subclasses and checkpoints that were made for TF-Agents' classes.
 
@@ -152,25 +158,25 @@ class EpisodeMetric(StreamingMetric):
 
     def _batched_call(self, trajectory: Step) -> None:
         if streaming.overrides(self, EpisodeMetric, ("add_to_buffer",)):
-            self.add_to_buffer(self._episodes.ended_by(trajectory))
+            self.add_to_buffer(self._episode_engine.ended_by(trajectory))
         else:
-            self._episodes.observe(trajectory)
+            self._episode_engine.observe(trajectory)
 
     def _load_tf_agents(self, arrays: dict[str, Array]) -> None:
         if self._by is not None:
             raise ValueError(f"{self._owner}: TF-Agents' checkpoint has no labels for `by`.")
-        self._episodes.reset()
+        self._episode_engine.reset()
         super()._load_tf_agents(arrays)
         self._np_field = arrays[self._checkpoint_paths[0]]
 
     @property
     def _np_field(self) -> Floats:
         """The running episodes, for a subclass that updates them in place."""
-        if self._episodes.note.layouts is None and self._batch_size:
-            self._episodes.resume_lanes(np.zeros(self._batch_size))
-        return self._episodes.totals[0]
+        if self._episode_engine.note.layouts is None and self._batch_size:
+            self._episode_engine.resume_lanes(np.zeros(self._batch_size))
+        return self._episode_engine.totals[0]
 
     @_np_field.setter
     def _np_field(self, running: Floats) -> None:
         if np.ndim(running):  # It is a scalar until TF-Agents' metric knows its batch size.
-            self._episodes.resume_lanes(running)
+            self._episode_engine.resume_lanes(running)

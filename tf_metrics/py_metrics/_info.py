@@ -16,6 +16,7 @@ from tf_metrics._core.statistics import Choice
 from tf_metrics._core.types import Array, Data, Flags, Key, Nest, Step
 from tf_metrics._engine import infos, rules, values
 from tf_metrics._engine.episodes import Fold
+from tf_metrics._tf import bridge
 from tf_metrics.py_metrics._episode import EpisodeMetric
 
 # In a task that never ends, a key that this many steps have not had is taken to be misspelled.
@@ -126,7 +127,7 @@ class InfoMetric(EpisodeMetric):
 
     _kind = "info"
     _parts = ("_reader",)
-    _value = staticmethod(values.one)  # Until `_fold` puts the reader in its place.
+    _value_function = staticmethod(values.one)  # Until `_fold` puts the reader in its place.
 
     def __init__(
         self,
@@ -165,6 +166,7 @@ class InfoMetric(EpisodeMetric):
 
     def reset(self) -> None:
         """Forgets the window and the running episodes. The batch size may then change."""
+        bridge.refuse_reset(self._owner)
         self._reader.reset()
         super().reset()
 
@@ -189,7 +191,7 @@ class InfoMetric(EpisodeMetric):
             not streaming.overrides(self, InfoMetric, ("call",)) and not hooked
         )
         inner = self._hooks if hooked else types.SimpleNamespace(observe=self._batched_call)
-        self._engine = self._reader.before(self._episodes, inner)
+        self._engine = self._reader.before(self._episode_engine, inner)
 
     def _dump(self) -> Data:
         return {**super()._dump(), "found": self._reader.found}

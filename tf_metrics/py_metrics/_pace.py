@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import tensorflow as tf
 
 from tf_metrics import _results
 from tf_metrics._compat import checkpoints
@@ -15,6 +16,7 @@ from tf_metrics._core.types import Data, Metric
 from tf_metrics._engine import backend
 from tf_metrics._engine.episodes import Engine
 from tf_metrics._stateful import Stateful
+from tf_metrics._tf import bridge
 from tf_metrics.py_metric import PyStepMetric
 
 _MARKS_A_WINDOW = 64
@@ -26,7 +28,7 @@ class _Pace:
     __slots__ = ("_clock", "_due", "_latest", "_marks", "_seconds", "engine")
 
     def __init__(self, owner: str, seconds: float, clock: Callable[[], float]) -> None:
-        self.engine = Engine(owner, after=self._mark)
+        self.engine = Engine(owner, after=self.mark)
         self._seconds, self._clock = seconds, clock
         self.restart()
 
@@ -43,7 +45,7 @@ class _Pace:
         before = counts[0] if since == times[0] else np.interp(since, times, counts)
         return (counts[-1] - before) / (now - since) if counts[-1] and now > since else math.nan
 
-    def _mark(self) -> None:
+    def mark(self) -> None:
         now = self._clock()
         if now >= self._due:
             # The step before is marked too, so that a pause shows as one.
@@ -93,18 +95,25 @@ class StepsPerSecond(Stateful, PyStepMetric):
 
     def reset(self) -> None:
         """Starts the clock and the count anew."""
+        bridge.refuse_reset(self._owner)
         self._engine.reset()
         self._pace.restart()
 
-    def result(self) -> np.float64:
-        """Returns the rate."""
-        return np.float64(self._pace.rate())
+    def result(self) -> np.float64 | tf.Tensor:
+        """Returns the rate. Under `tf.function` it is a tensor that keeps moving."""
+        rate = self._pace.rate
+        return bridge.read(rate, tf.float64) if tf.inside_function() else np.float64(rate())
 
     @staticmethod
     def aggregate(metrics: Sequence[Metric]) -> np.float64:
         """Returns the sum of the rates."""
         rates = [metric.result() for metric in metrics if not _results.is_empty(metric)]
         return np.float64(sum(rates) if rates else math.nan)
+
+    def _advance(self, steps: int) -> None:
+        """Takes steps that another metric has counted."""
+        self._engine.steps += steps
+        self._pace.mark()
 
     def _build(self) -> None:
         self._pace = _Pace(self._owner, self._seconds, self._clock)

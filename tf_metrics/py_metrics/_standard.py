@@ -35,7 +35,7 @@ class AverageReturnMetric(EpisodeMetric):
 
     _kind = "returns"
     _checkpoint_paths = ("_np_state/episode_return", *DEQUE_PATHS)
-    _value = staticmethod(values.reward)
+    _value_function = staticmethod(values.reward)
     _dtype: type[np.floating] = np.float32
     _empty_result = 0.0
 
@@ -59,7 +59,7 @@ class AverageEpisodeLengthMetric(EpisodeMetric):
 
     _kind = "lengths"
     _checkpoint_paths = ("_np_state/episode_steps", *DEQUE_PATHS)
-    _value = staticmethod(values.one)
+    _value_function = staticmethod(values.one)
     _dtype: type[np.floating] = np.float32
     _empty_result = 0.0
 
@@ -164,7 +164,7 @@ class TruncationRate(EpisodeMetric):
     """
 
     _kind = "truncations"
-    _value = staticmethod(values.was_cut)
+    _value_function = staticmethod(values.was_cut)
 
     def __init__(
         self,

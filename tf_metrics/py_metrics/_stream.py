@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import ClassVar, SupportsFloat
 
 import numpy as np
+import tensorflow as tf
 
 from tf_metrics._compat.streaming import Hooks
 from tf_metrics._core import checks
@@ -61,7 +62,8 @@ class StreamingMetric(WindowedMetric, PyStepMetric):
             None if batch_size is None else checks.integer(name, "batch_size", batch_size)
         )
         self._build()
-        self.reset()
+        with tf.init_scope():  # A metric may be made while a function is traced.
+            self.reset()
         self._hooks.is_bound = batch_size is not None
 
     call = backend.feed

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
 from collections.abc import Sequence
 from typing import ClassVar, SupportsFloat
 
 import numpy as np
 
+from tf_metrics import _tracing
 from tf_metrics._compat import checkpoints
 from tf_metrics._core import checks, nest, statistics
 from tf_metrics._core.statistics import HISTOGRAM, Choice, Statistic
@@ -17,6 +19,7 @@ from tf_metrics._engine import labels
 from tf_metrics._engine.episodes import Windows
 from tf_metrics._engine.layout import SCALAR, Layout
 from tf_metrics._stateful import Stateful
+from tf_metrics._tf import bridge
 from tf_metrics.history_buffer import HistoryBuffer
 from tf_metrics.py_metric import PyMetric
 from tf_metrics.py_metrics._deque import FIELDS, NumpyDeque
@@ -44,7 +47,7 @@ class WindowedMetric(Stateful, PyMetric):
     @property
     def history(self) -> Nest:
         """The HistoryBuffer behind the result. A vector has a list, a dict or `by` a dict."""
-        shape, windows = self._windows()
+        shape, windows = self._held_windows()
         found = {
             key: shape.build_objects(windows[key]) for key in sorted(windows, key=labels.order)
         }
@@ -53,15 +56,21 @@ class WindowedMetric(Stateful, PyMetric):
     @property
     def is_empty(self) -> bool:
         """Whether the window holds nothing."""
-        return not any(each[0] for each in list(self._windows()[1].values()))
+        return not any(each[0] for each in list(self._held_windows()[1].values()))
 
     def reset(self) -> None:
         """Forgets everything observed."""
+        bridge.refuse_reset(self._owner)
         self._buffer.clear()
 
     def result(self) -> Nest:
-        """Returns the statistic of the window. `by`, and several statistics, each add a dict."""
-        shape, windows = self._windows()
+        """Returns the statistic of the window. `by`, and several statistics, each add a dict.
+
+        Under `tf.function` it has tensors that keep moving.
+        """
+        if _tracing.is_traced():
+            return bridge.read_result(self, functools.partial(WindowedMetric.result, self))
+        shape, windows = self._held_windows()
         if None in windows:
             return self._reduce(shape, [windows[None]])
         return self._pool([self])
@@ -75,7 +84,7 @@ class WindowedMetric(Stateful, PyMetric):
             return ours[0]._pool([m for m in ours if not m.is_empty] or ours[:1])
         return PyMetric.aggregate(metrics)
 
-    def _windows(self) -> tuple[Layout, Windows]:
+    def _held_windows(self) -> tuple[Layout, Windows]:
         """The layout of one value, and the window of each of its components."""
         return SCALAR, {None: (self._buffer.history,)}
 
@@ -86,7 +95,7 @@ class WindowedMetric(Stateful, PyMetric):
     def _pool(self, metrics: Sequence[WindowedMetric]) -> Nest:
         forms, by_label = set(), collections.defaultdict(list)
         for metric in metrics:
-            shape, windows = metric._windows()
+            shape, windows = metric._held_windows()
             forms.add(f"{shape}{'' if None in windows else ' by label'}")
             for label, each in dict(windows).items():
                 if label is None or each[0]:
@@ -125,7 +134,7 @@ class WindowedMetric(Stateful, PyMetric):
         return np.empty(0) if statistic is HISTOGRAM else self._empty_result
 
     def _is_histogram(self, path: nest.Path) -> bool:
-        depth = None not in self._windows()[1]
+        depth = None not in self._held_windows()[1]
         name = None if None in self._statistics or len(path) <= depth else path[depth]
         return self._statistics.get(name) is HISTOGRAM
 
@@ -138,7 +147,7 @@ class WindowedMetric(Stateful, PyMetric):
         """Makes the window large enough for this many episodes."""
         if episodes > self._buffer_size:
             self._buffer_size = episodes
-            for each in [(self._buffer.history,), *self._windows()[1].values()]:
+            for each in [(self._buffer.history,), *self._held_windows()[1].values()]:
                 for window in each:
                     window._resize(episodes)
 

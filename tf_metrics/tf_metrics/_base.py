@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import tensorflow as tf
 
+from tf_metrics._compat.tracking import Tracking
 from tf_metrics._core import alerts, checks, nest, statistics
 from tf_metrics._core.statistics import HISTOGRAM, Choice, Statistic
 from tf_metrics._core.types import Data, Nest, Step
@@ -28,7 +29,7 @@ def whole(owner: str, name: str, value: Nest) -> int:
     return checks.integer(owner, name, tf.get_static_value(value) if tf.is_tensor(value) else value)
 
 
-class Replicated(Stateful, TFStepMetric):
+class Replicated(Stateful, TFStepMetric, Tracking):
     """A metric with state for each replica. That of the first is the attribute `_field`."""
 
     _parts: ClassVar[tuple[str, ...]] = "_other_replicas", "_replicas", "_streams"
@@ -66,19 +67,15 @@ class Replicated(Stateful, TFStepMetric):
         setattr(self, self._field, first)
         if others:
             self._other_replicas = others
-            self._track_trackable(tf.Module(), f"{_COUNT}{1 + len(others)}", overwrite=True)
+            setattr(self, f"{_COUNT}{1 + len(others)}", tf.Module())
 
-    def _trackable_children(self, save_type: str = "checkpoint", **more: Nest) -> Data:
+    def _for_saved_model(self) -> dict[str, tf.Variable]:
         """A SavedModel, unlike a checkpoint, has to hold every variable that its functions use."""
-        streams = enumerate(self._streams) if save_type == "savedmodel" else ()
-        own = {f"_stream_{index}": stream.shown_mid for index, stream in streams}
-        return {**super()._trackable_children(save_type, **more), **own}
+        return {f"_stream_{index}": stream.shown_mid for index, stream in enumerate(self._streams)}
 
-    def _lookup_dependency(self, name: str, *args: Nest, **kwargs: Nest) -> Nest:
-        """A restore asks for each saved child, and passes over those that it finds no place for."""
+    def _hear_of_child(self, name: str) -> None:
         if name.startswith(_COUNT) and (saved := int(name[len(_COUNT) :])) > len(self._streams):
             alerts.warn(f"{self._other_count(saved)} What the others observed is left out.")
-        return super()._lookup_dependency(name, *args, **kwargs)
 
     def _other_count(self, saved: int) -> str:
         return (
@@ -99,6 +96,9 @@ class Replicated(Stateful, TFStepMetric):
         variables.load(self, data["variables"])
         for stream, shown_mid in zip(self._streams, data["streams"], strict=True):
             stream.shown_mid.assign(bool(shown_mid))
+
+    def __getstate__(self) -> Data:
+        return {k: v for k, v in super().__getstate__().items() if not k.startswith(_COUNT)}
 
     def _revive(self, data: Data) -> None:
         """A subclass's own variables have been unpickled as its attributes."""

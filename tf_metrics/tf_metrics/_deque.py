@@ -24,7 +24,7 @@ class TFDeque(tf.Module):
     """
 
     _parts = (CACHE,)
-    _total: tf.Variable | None = None  # Of every value added, where that is wanted.
+    _total: tf.Variable | None = None  # The sum and count of every value, where wanted.
 
     def __init__(
         self, max_len: int, dtype: tf.DType, shape: Sequence[int] = (), name: str = "TFDeque"
@@ -114,7 +114,7 @@ class TFDeque(tf.Module):
         )
 
     def _keep_total(self) -> None:
-        self._total = variables.zeros((), self._dtype, "total")
+        self._total = variables.zeros([2], self._dtype, "total")
 
     def __getstate__(self) -> Data:
         return _stateful.attributes_of(self)
@@ -127,7 +127,7 @@ class TFDeque(tf.Module):
         if count is None or count > self._max_len:
             return self._add_where(tf.ones(tf.shape(rows)[:1], tf.bool), rows)
         if self._total is not None:
-            self._total.assign_add(tf.reduce_sum(rows), read_value=False)
+            self._total.assign_add([tf.reduce_sum(rows), count], read_value=False)
         slots = (self._added.value() + np.arange(count)) % self._max_len
         self._slots.scatter_update(tf.IndexedSlices(rows, slots))
         self._added.assign_add(count, read_value=False)
@@ -137,7 +137,9 @@ class TFDeque(tf.Module):
         """Adds the chosen rows in order, with one scatter."""
         if self._total is not None:
             added = tf.reduce_sum(tf.where(chosen, rows, tf.zeros_like(rows)))
-            self._total.assign_add(added, read_value=False)
+            self._total.assign_add(
+                [added, tf.reduce_sum(tf.cast(chosen, self._dtype))], read_value=False
+            )
         size = tf.constant(self._max_len, tf.int64)
         before = self._added.value()
         ones = tf.cast(chosen, tf.int64)

@@ -71,12 +71,15 @@ class EpisodeMetric(Windowed):
         assert self._value
         value = self._value(trajectory)
         if type(value) not in (bool, int, float):
-            rank = tf.convert_to_tensor(trajectory.step_type).shape.rank
-            value = value if tf.nest.is_nested(value) else tf.convert_to_tensor(value)
-            if tf.nest.is_nested(value) or (rank is not None and (value.shape.rank or 0) > rank):
-                wanted = "one number for each lane as the value (make a metric for each component)"
+            lanes = tf.convert_to_tensor(trajectory.step_type).shape
+            is_array = not (value is None or nest.fields(value) or isinstance(value, tuple))
+            shape = tf.convert_to_tensor(value).shape if is_array else None
+            if shape is None or not (
+                lanes.is_compatible_with(shape) or shape.num_elements() == lanes.num_elements() == 1
+            ):
                 raise ValueError(
-                    checks.expected(self._owner, wanted, getattr(value, "shape", value))
+                    f"{self._owner}: expected one number for each lane, of shape {lanes}, got "
+                    f"{type(value).__name__ if shape is None else shape}. {values.HINT}"
                 )
         return [value]
 

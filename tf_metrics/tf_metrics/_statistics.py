@@ -92,8 +92,8 @@ def _latest(pool: Pool) -> tf.Tensor:
 
 
 def _global_avg(pool: Pool) -> tf.Tensor:
-    count = tf.add_n([window._added for window in pool.windows])
-    return tf.add_n([window._total for window in pool.windows]) / tf.cast(count, tf.float64)
+    total, count = tf.unstack(tf.add_n([window._total for window in pool.windows]))
+    return total / count
 
 
 OPS: dict[str, Callable[[Pool], tf.Tensor]] = {

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import tensorflow as tf
 
-from tf_metrics._core import checks
+from tf_metrics._core import checks, nest
 from tf_metrics._core.statistics import Choice
 from tf_metrics._core.types import Nest, Step
 from tf_metrics._tf import variables
@@ -18,7 +18,7 @@ from tf_metrics.tf_metrics._deque import TFDeque
 class _Count(Replicated):
     """`_field` is the variable's name in TF-Agents' checkpoints too."""
 
-    _counted: ClassVar[int]
+    _counted: ClassVar[str]
     _parts = "environment_steps", "number_episodes"
 
     def __init__(self, name: str, prefix: str, dtype: tf.DType) -> None:
@@ -107,6 +107,9 @@ class ScalarMetric(Windowed):
 
     def _update_arguments(self, value: Nest) -> tuple[Nest] | None:
         """A tensor, since each Python number would be traced anew."""
+        if nest.fields(value) is not None:
+            wanted = "a number or an array, such as loss_info.loss"
+            raise TypeError(f"{self._owner}: expected {wanted}, got a {type(value).__name__}.")
         if not any(map(tf.is_tensor, tf.nest.flatten(value))):
             value = checks.numeric(self._owner, "numbers", value)
         return (tf.convert_to_tensor(value),)

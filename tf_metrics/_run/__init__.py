@@ -1,0 +1,7 @@
+"""`Run`: a script's metrics, logged values and writers, in one object."""
+
+from tf_metrics._run.run import Run
+
+__all__ = ["Run"]
+
+Run.__module__ = "tf_metrics"

@@ -1,0 +1,305 @@
+"""Holds a script's metrics, what it logs, and its writers."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal, NoReturn
+
+import tensorflow as tf
+
+from tf_metrics import _results, _tracing, py_metrics, tf_metrics
+from tf_metrics._core import alerts, checks, state
+from tf_metrics._core.types import Data, Metric, Nest, Step
+from tf_metrics._engine import backend, observers
+from tf_metrics._run import config as configs
+from tf_metrics._run import values as logged
+from tf_metrics._run.folder import Folder, Status
+from tf_metrics._run.terminal import Terminal
+from tf_metrics._stateful import Stateful
+from tf_metrics._tf import bridge
+from tf_metrics.metric_utils import MetricsGroup
+from tf_metrics.writers import MultiWriter, TensorBoardWriter, Writer
+
+_WINDOW = 100
+_NUMBERS = checks.PLAIN_NUMBERS
+_inside_function = tf.inside_function
+
+
+class Run(Stateful, tf.train.experimental.PythonState):
+    """All of a script's measuring: episodes, logged values, TensorBoard and the terminal.
+
+    >>> import tempfile
+    >>> from tf_metrics import trajectory, writers
+    >>> with Run(tempfile.mkdtemp(), {"lr": 0.1}, writers=[writers.ConsoleWriter()]) as run:
+    ...     run(trajectory.single_step((), (), (), 2.0, 0.0))  # A driver does this.
+    ...     run.log(loss=[1.0, 2.0])
+    ...     run.write()  # doctest: +ELLIPSIS
+    step 1
+      Metrics/AverageReturn         2
+      Metrics/AverageEpisodeLength  1
+      Metrics/NumberOfEpisodes      1
+      Metrics/StepsPerSecond        ...
+      loss                          1.5
+
+    List it among a driver's observers, or wrap a Gymnasium environment with `observe`. To resume,
+    put it into a `tf.train.Checkpoint`, and restore that before the first `write`.
+
+    Args:
+        logdir: A local folder, which no other live run may hold.
+        config: A mapping, a dataclass or an `argparse.Namespace`, for `run.json` and TensorBoard.
+        metrics: More metrics, Python or in-graph. Those of steps are fed, and all are written.
+        writers: In place of TensorBoard in `logdir` and the terminal. The run closes them.
+        on_non_finite: With "raise", a row with a NaN or an infinity is written, and then raises
+            FloatingPointError. By default each such key gets one warning.
+
+    Attributes:
+        logdir: The folder.
+        metrics: All that are written, by name.
+    """
+
+    _kind = "run"
+
+    def __init__(
+        self,
+        logdir: str | os.PathLike[str],
+        config: object = None,
+        *,
+        metrics: Iterable[Metric] = (),
+        writers: Iterable[Writer] | None = None,
+        on_non_finite: Literal["warn", "raise"] = "warn",
+    ) -> None:
+        if "://" in os.fspath(logdir):
+            wanted = "a local folder (give a remote one to a TensorBoardWriter in `writers`)"
+            raise ValueError(checks.expected("Run", wanted, logdir))
+        if on_non_finite not in ("warn", "raise"):
+            wanted = '"warn" or "raise" as `on_non_finite`'
+            raise ValueError(checks.expected("Run", wanted, on_non_finite))
+        self.logdir, self._raises = Path(logdir), on_non_finite == "raise"
+        self._steps, self._pace = py_metrics.EnvironmentSteps(), py_metrics.StepsPerSecond()
+        self.metrics = _by_name(
+            py_metrics.AverageReturnMetric(buffer_size=_WINDOW),
+            py_metrics.AverageEpisodeLengthMetric(buffer_size=_WINDOW),
+            py_metrics.NumberOfEpisodes(),
+            self._pace,
+            *_results.members(metrics),
+        )
+        # The pace is told of the steps at each write, which spares every step a look at the clock.
+        fed = [m for m in self.metrics.values() if _takes_steps(m) and m is not self._pace]
+        self._fed = [self._steps, *fed]
+        self._group = MetricsGroup(self._fed)
+        self._saved = MetricsGroup(dict(self.metrics))
+        self._means, self._lock = logged.Means(), threading.RLock()
+        self._windows = self._means.windows
+        self._last_step, self._counts_steps, self._paced = -1, True, 0
+        self._warned: set[str] = set()
+
+        settings, given = configs.plain(config), None if writers is None else MultiWriter(writers)
+        self._folder, self._is_closed = Folder(self.logdir, settings), False
+        try:
+            self._writer = given or MultiWriter([TensorBoardWriter(logdir), Terminal()])
+            self._writer._describe(self.logdir.as_posix(), configs.flat(settings))
+        except BaseException:
+            self._folder.close("failed")
+            raise
+        atexit.register(_close_at_exit, weakref.ref(self))
+
+    @property
+    def steps(self) -> int:
+        """The environment steps so far, in all lanes."""
+        return int(self._steps.result())
+
+    def __call__(self, trajectory: Step) -> tf.Tensor | None:
+        """Observes one step of every lane. In traced code, returns an op that does so."""
+        outputs = backend.call_each(self._fed, trajectory)
+        return self._group._together(outputs) if outputs else None
+
+    def call_rollout(self, trajectory: Step, time_major: bool = False) -> tf.Tensor | None:
+        """Observes steps shaped `[batch, time]`, or `[time, batch]` if `time_major`."""
+        if self._observers() is None:
+            return observers.call_rollout("Run", self, trajectory, time_major)
+        return self._group.call_rollout(trajectory, time_major)
+
+    def observe(self, env: Nest) -> Nest:
+        """Wraps a Gymnasium `Env` or `VectorEnv`, so that this run sees each step."""
+        from tf_metrics import gym_wrappers
+
+        return gym_wrappers.observe(env, self)
+
+    def log(self, values: object = None, /, **named: object) -> tf.Tensor | None:
+        """Takes values, of which the next `write` has the mean for each key.
+
+        It works eagerly, in `tf.function`, under XLA and on replicas. In a session's graph it
+        returns the op to run.
+
+        Args:
+            values: A dict, namedtuple or dataclass, such as a `LossInfo`. Nested keys are joined by
+                "/". Every element of an array counts. Of text, the last is kept.
+            named: More of them, by keyword.
+        """
+        if values is None and len(named) == 1 and not _inside_function():
+            for key, value in named.items():
+                if type(value) in _NUMBERS and (window := self._windows.get(key)) is not None:
+                    window.update(value)
+                    return None
+        self._check_open("log")
+        found = logged.leaves(named) + ([] if values is None else logged.leaves(values))
+        if not tf.compat.v1.executing_eagerly_outside_functions():
+            keys = [key for key, _ in found]
+            return bridge.call(
+                lambda *arrays: self._means.add(list(zip(keys, arrays, strict=True))),
+                *(value for _, value in found),
+            )
+        (self._means.add_in_graph if _tracing.is_traced() else self._means.add)(found)
+        return None
+
+    @contextlib.contextmanager
+    def time(self, key: str) -> Iterator[None]:
+        """Logs the seconds that a `with` block takes, as `Time/key`."""
+        _tracing.refuse("Run.time", "Put the `with` around the call of the function.")
+        start = time.perf_counter()
+        yield
+        self.log(**{f"Time/{key}": time.perf_counter() - start})
+
+    def write(self, step: Nest = None) -> None:
+        """Writes a row: each metric that is not empty, and what was logged since the last row.
+
+        Args:
+            step: By default, the count of environment steps.
+        """
+        _tracing.refuse("Run.write", "Call it outside. `Run.log` works inside.")
+        given = self.steps if step is None else checks.on_host(step)
+        number = checks.integer("Run.write", "step", given, minimum=0)
+        with self._lock:
+            self._check_open("write")
+            self._folder.warn_of_earlier_run()
+            self._pace._advance(self.steps - self._paced)
+            self._paced = self.steps
+            row = {
+                _results.tag(metric) + suffix: value
+                for metric in self.metrics.values()
+                for suffix, value in _results.points(metric)
+            }
+            with self._means.taking() as means:
+                # A key that is a metric's tag would mix two curves.
+                row |= {f"{key} (logged)" if key in row else key: x for key, x in means.items()}
+                self._writer.write(number, row)
+            self._last_step, self._counts_steps = number, step is None
+            self._folder.note_write()
+        self._check_finite(row, number)
+
+    def close(self) -> None:
+        """Writes what was logged since the last row, and marks the run as finished."""
+        self._close("finished")
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        is_fine = error is None or (isinstance(error, SystemExit) and not error.code)
+        self._close("finished" if is_fine else "failed")
+
+    def serialize(self) -> bytes:
+        """Returns the state as bytes, for `tf.train.Checkpoint`."""
+        return state.to_bytes(self.get_state())
+
+    def deserialize(self, string_value: bytes) -> None:
+        """Restores the result of `serialize`."""
+        self.set_state(state.from_bytes("Run", string_value))
+
+    def __getstate__(self) -> NoReturn:
+        raise TypeError("A Run holds its folder, so it has no copy. Pickle its get_state().")
+
+    def _observers(self) -> Iterable[Nest] | None:
+        """The metrics to feed, unless a subclass has its own way to pass them a step."""
+        return self._fed if type(self).__call__ is Run.__call__ else None
+
+    def _check_open(self, method: str) -> None:
+        if self._is_closed:
+            raise ValueError(f"Run: {method}() after close().")
+
+    def _check_finite(self, row: dict[str, _results.Point], step: int) -> None:
+        for key, value in row.items():
+            if not logged.is_finite(value):
+                message = f"Run: {key!r} is {value} at step {step}."
+                if self._raises:
+                    raise FloatingPointError(message)
+                if key not in self._warned:
+                    self._warned.add(key)
+                    alerts.warn(f"{message} It is written as it is.")
+
+    def _close(self, status: Status) -> None:
+        with self._lock:
+            if self._is_closed or not self._folder.is_ours:
+                return
+            outcome: Status = "failed"
+            try:
+                if self._means.has_values:
+                    self._raises &= status == "finished"  # That would hide the first error.
+                    step = max(self.steps if self._counts_steps else 0, self._last_step + 1)
+                    self.write(step)
+                self._folder.warn_of_earlier_run()
+                outcome = status
+            finally:
+                self._is_closed = True
+                self._windows.clear()
+                try:
+                    self._writer.close()
+                finally:
+                    self._folder.close(outcome)
+
+    def _dump(self) -> Data:
+        with self._lock:
+            return {
+                "metrics": self._saved.get_state(),
+                "steps": self._steps.get_state(),
+                "logged": self._means.dump(),
+                "last_step": self._last_step,
+                "counts_steps": self._counts_steps,
+                "start_time": self._folder.started,
+            }
+
+    def _load(self, data: Data) -> None:
+        with self._lock:
+            self._saved.set_state(data["metrics"])
+            self._steps.set_state(data["steps"])
+            self._means.load(data["logged"])
+            self._last_step, self._counts_steps = int(data["last_step"]), bool(data["counts_steps"])
+
+    def _resume(self, data: Data) -> None:
+        self._check_open("set_state")
+        self._paced = self.steps
+        self._folder.resume(float(data["start_time"]))
+        self._writer.resume(self._last_step)
+
+
+def _by_name(*metrics: Nest) -> dict[str, Nest]:
+    found = {}
+    for metric in metrics:
+        if isinstance(metric, type) or not (hasattr(metric, "name") and hasattr(metric, "result")):
+            raise TypeError(checks.expected("Run", "metric objects as `metrics`", metric))
+        if metric.name in found:
+            raise ValueError(f"Run: two metrics are named {metric.name!r}. Give yours a name=.")
+        found[metric.name] = metric
+    return found
+
+
+def _takes_steps(metric: object) -> bool:
+    """A `ScalarMetric`, a counter of calls or a gauge is fed by the script itself."""
+    if isinstance(metric, tf_metrics.ScalarMetric):
+        return isinstance(metric, tf_metrics.ChosenActionHistogram)
+    names = {base.__name__ for base in type(metric).__mro__}  # Those of either library.
+    return bool(names & {"PyStepMetric", "TFStepMetric"})
+
+
+def _close_at_exit(reference: weakref.ref[Run]) -> None:
+    """For a script without `with`. Python notes an exception that has ended it."""
+    if (run := reference()) is not None:
+        run._close("failed" if hasattr(sys, "last_value") else "finished")
