@@ -38,7 +38,7 @@ def write(out: Path, bands: Mapping[str, Band]) -> None:
     earlier = logs_in(out)
     with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
         with TensorBoardWriter(scratch) as writer:
-            writer._put(_layout(list(bands)))
+            writer._file.append(_layout(list(bands)))
             for step in sorted(rows):
                 writer._write(step, rows[step])
         (written,) = Path(scratch).iterdir()

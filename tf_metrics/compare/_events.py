@@ -16,8 +16,6 @@ from tf_metrics._core import alerts
 from tf_metrics.compare._curves import Points, resume
 from tf_metrics.writers import _records, _resume
 
-# A record is its length, a checksum of that, its content, and a checksum of that.
-_FRAME = 8 + 4 + 4
 _PROGRESS_BYTES = 2**20
 _START = tf.compat.v1.SessionLog.START
 _FLOAT, _unpack_float = tf.float32.as_datatype_enum, struct.Struct("<f").unpack
@@ -49,7 +47,7 @@ def read(
                         is_scalar[tag] = value.metadata.plugin_data.plugin_name in ("scalars", "")
                     if is_scalar[tag] and (number := _number(value.tensor)) is not None:
                         found[tag].add(event.step, number, event.wall_time)
-            offset += len(record) + _FRAME
+            offset += len(record) + _records.FRAME
             if offset - reported > _PROGRESS_BYTES:
                 progress(offset - reported)
                 reported = offset
@@ -92,4 +90,4 @@ def _is_torn(path: Path, offset: int, error: Exception) -> bool:
         rest = file.read()
     written = len(rest.rstrip(b"\0"))
     checksum_is_blank = len(rest) - written >= 4
-    return checksum_is_blank and written < _FRAME + int.from_bytes(rest[:8], "little")
+    return checksum_is_blank and written < _records.FRAME + int.from_bytes(rest[:8], "little")

@@ -6,23 +6,38 @@ import abc
 import os
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, SupportsInt, TypeAlias, TypeVar
+from typing import Any, ClassVar, Protocol, SupportsInt, TypeAlias, TypeVar
 
 from tf_metrics import _tracing
-from tf_metrics._core import alerts, checks
-from tf_metrics._core.types import Metric
+from tf_metrics._core import checks
 from tf_metrics.writers import _rows
 
 W = TypeVar("W", bound="Writer")
 Config: TypeAlias = Mapping[str, bool | int | float | str]
 
 
-def is_gone(path: str | os.PathLike[str]) -> bool:
-    """Whether a local file has lost its name, with a warning if so. Writes to it raise no error."""
-    if os.path.exists(path):
-        return False
-    alerts.warn(f"{path} was deleted or moved. Later rows go to a new file.")
-    return True
+class Record(Protocol):
+    """A dataclass."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+def _checked(writer: Writer, method: str, step: SupportsInt, minimum: int) -> int:
+    owner = type(writer).__name__
+    _tracing.refuse(f"{owner}.{method}", "Return the values, and call it outside.")
+    return checks.integer(owner, "step", _rows.on_host("the step", step), minimum)
+
+
+def lock_of(writer: Writer) -> threading.RLock:
+    """A forked process takes a new lock, since the thread that held the old one is not there."""
+    if writer._lock_pid != os.getpid():
+        writer._lock, writer._lock_pid = threading.RLock(), os.getpid()
+    return writer._lock
+
+
+def check_open(writer: Writer, method: str) -> None:
+    if writer._closed:
+        raise ValueError(f"{type(writer).__name__}: {method}() after close().")
 
 
 class Writer(abc.ABC):
@@ -35,20 +50,23 @@ class Writer(abc.ABC):
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
+        self._lock_pid = os.getpid()
         self._closed = False
 
-    def write(self, step: SupportsInt, values: Mapping[Any, object] | Iterable[Metric]) -> None:
+    def write(
+        self, step: SupportsInt, values: Mapping[Any, object] | Iterable[object] | Record
+    ) -> None:
         """Writes one row. A refused row writes nothing.
 
         Args:
             step: A whole number, or a tensor or variable that holds one.
-            values: A nested mapping, whose keys are joined by "/", or a list of metrics, which
-                keep their tags. Empty metrics are left out.
+            values: A nested mapping, namedtuple or dataclass, whose keys are joined by "/", or a
+                list of those and of metrics, which keep their tags. What is empty is left out.
         """
-        number = self._step("write", step, minimum=0)
+        number = _checked(self, "write", step, minimum=0)
         row = _rows.flatten(values)
-        with self._lock:
-            self._check_open("write")
+        with lock_of(self):
+            check_open(self, "write")
             self._write(number, row)
 
     def resume(self, step: SupportsInt) -> None:
@@ -60,20 +78,20 @@ class Writer(abc.ABC):
         Args:
             step: The last step to keep. -1 drops every point, on any axis.
         """
-        number = self._step("resume", step, minimum=-1)
-        with self._lock:
-            self._check_open("resume")
+        number = _checked(self, "resume", step, minimum=-1)
+        with lock_of(self):
+            check_open(self, "resume")
             self._resume(number)
 
     def flush(self) -> None:
         """Makes the rows so far outlive this process, even if it is killed."""
-        with self._lock:
+        with lock_of(self):
             if not self._closed:
                 self._flush()
 
     def close(self) -> None:
         """Flushes, and lets go of the destination. A second call does nothing."""
-        with self._lock:
+        with lock_of(self):
             if not self._closed:
                 self._closed = True
                 self._close()
@@ -83,15 +101,6 @@ class Writer(abc.ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _step(self, method: str, step: SupportsInt, minimum: int) -> int:
-        owner = type(self).__name__
-        _tracing.refuse(f"{owner}.{method}", "Return the values, and call it outside.")
-        return checks.integer(owner, "step", checks.on_host(step), minimum)
-
-    def _check_open(self, method: str) -> None:
-        if self._closed:
-            raise ValueError(f"{type(self).__name__}: {method}() after close().")
 
     def _describe(self, name: str, config: Config) -> None:  # noqa: B027
         """Records the name and the settings of the run, if the destination has a place for them."""

@@ -7,18 +7,22 @@ import io
 import json
 import mmap
 import os
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import SupportsInt
 
-from tf_metrics._core import alerts
+from tf_metrics._core import alerts, checks
 from tf_metrics._core.text import strict_json
 from tf_metrics.writers import _resume
-from tf_metrics.writers._base import Writer, is_gone
+from tf_metrics.writers._base import Writer
 from tf_metrics.writers._rows import Row
+from tf_metrics.writers._watch import Watch
 
 RESERVED = ("step", "wall_time")
+# `Path` keeps one of the two slashes. One letter is a Windows drive.
+_URL = re.compile(r"[A-Za-z][\w+.-]+:/")
 
 
 class JsonlWriter(Writer):
@@ -37,21 +41,25 @@ class JsonlWriter(Writer):
     ) -> None:
         super().__init__()
         self.path = Path(path)
+        if _URL.match(self.path.as_posix()):
+            raise ValueError(checks.expected("JsonlWriter", "a local path", os.fspath(path)))
         self._absolute = self.path.absolute()
         with self._naming_the_path():
-            self._file = self._open()
-            self._finish_last_line()
+            self._file, self._watch = self._open()
         if resume_step is not None:
             self.resume(resume_step)
 
     def _write(self, step: int, row: Row) -> None:
+        _resume.check_step("JsonlWriter", step)
         for key in RESERVED:
             if key in row:
                 raise ValueError(f"JsonlWriter: the key {key!r} is its own. Rename yours.")
         self._put(step, strict_json(row))
 
     def _resume(self, step: int) -> None:
-        if step < _resume.LAST_STEP and os.fstat(self._file.fileno()).st_size:
+        with self._naming_the_path():
+            self._follow_the_path()
+        if step < _resume.LAST_STEP and self._watch.size:
             self._put(step, {_resume.JSON_KEY: _resume.JSON_VALUE})
 
     def _put(self, step: int, values: dict[str, object]) -> None:
@@ -59,9 +67,7 @@ class JsonlWriter(Writer):
         line = json.dumps(record, allow_nan=False).encode() + b"\n"
         written = 0
         with self._naming_the_path():
-            if is_gone(self._absolute):
-                gone, self._file = self._file, self._open()
-                gone.close()
+            self._follow_the_path()
             try:
                 while written < len(line):
                     written += self._file.write(line[written:])
@@ -69,20 +75,35 @@ class JsonlWriter(Writer):
                 if written:  # Take half a row back, or it would spoil the next one.
                     self._file.truncate(self._file.tell() - written)
                 raise
+        self._watch.size += written
 
-    def _open(self) -> io.FileIO:
+    def _follow_the_path(self) -> None:
+        if harm := self._watch.harm():
+            old = self._file
+            self._file, self._watch = self._open()
+            old.close()
+            self._watch.warn(harm)
+
+    def _open(self) -> tuple[io.FileIO, Watch]:
         with contextlib.suppress(FileExistsError):  # If it is a file, `open` says so better.
             self._absolute.parent.mkdir(parents=True)
-        return self._absolute.open("a+b", buffering=0)
+        file = self._absolute.open("a+b", buffering=0)
+        try:
+            self._finish_last_line(file)
+            return file, Watch(self._absolute)
+        except BaseException:
+            file.close()
+            raise
 
     def _close(self) -> None:
         self._file.close()
 
-    def _finish_last_line(self) -> None:
-        if not os.fstat(self._file.fileno()).st_size:
+    def _finish_last_line(self, file: io.FileIO) -> None:
+        if not os.fstat(file.fileno()).st_size:
             return
-        with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             start = content.rfind(b"\n") + 1
+            start = max(start, content.rfind(b"\r", start) + 1)
             tail = content[start:]
         if not tail:
             return
@@ -90,12 +111,11 @@ class JsonlWriter(Writer):
             json.loads(tail)
         except ValueError:
             if tail.lstrip(b"\0")[:1] not in (b"{", b""):
-                self._file.close()
                 raise ValueError(f"JsonlWriter: {self.path} does not end in a JSON row.") from None
             alerts.warn(f"{self.path}: cutting off a torn last line.")
-            self._file.truncate(start)
+            file.truncate(start)
         else:
-            self._file.write(b"\n")
+            file.write(b"\n")
 
     @contextlib.contextmanager
     def _naming_the_path(self) -> Iterator[None]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tf_metrics import _extras
 from tf_metrics._core import checks
+from tf_metrics._core.empty import EMPTY
 from tf_metrics._core.text import encodable
 from tf_metrics.writers._base import Writer
 from tf_metrics.writers._rows import Row, Value, describe
@@ -32,7 +33,7 @@ def _series(labels: dict[str, str], value: Value) -> Iterator[tuple[dict[str, st
         yield {**labels, "text": value}, 1.0
     elif isinstance(value, np.ndarray) and value.ndim:
         yield from (({**labels, "stat": name}, x) for name, x in describe(value).items())
-    elif value is not None:
+    elif value is not None and value is not EMPTY:
         yield labels, float(value)
 
 

@@ -6,6 +6,9 @@ import contextlib
 import logging
 from collections.abc import Iterable, Iterator
 
+#: A record is its length, a checksum of that, its content, and a checksum of that.
+FRAME = 8 + 4 + 4
+
 
 def read(path: str) -> Iterator[bytes]:
     """The one public reader that works both eagerly and in a graph, without its deprecation."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from tf_metrics._core import checks
+
 #: The highest step that a log can hold.
 LAST_STEP = 2**63 - 1
 
@@ -17,6 +19,11 @@ JSON_KEY, JSON_VALUE = "tf_metrics", {"event": "resume"}
 SUMMARY_KIND = "obsolete_old_style_histogram"
 
 _OTHER_AXIS = re.compile(r"(^|_)vs_[^/]+/")
+
+
+def check_step(owner: str, step: int) -> None:
+    if step > LAST_STEP:
+        raise ValueError(checks.expected(owner, "a `step` below 2**63", step))
 
 
 def applies_to(tag: str, step: int) -> bool:
