@@ -107,7 +107,7 @@ def test_a_member_needs_no_resume(tmp_path):
     rows = Rows()
     members = [rows, writers.ConsoleWriter(), writers.TensorBoardWriter(tmp_path)]
     with writers.MultiWriter(members, resume_step=3) as writer:
-        writer._describe("a", {"rate": 0.5, "net": "mlp", "clip": True})
+        writer._describe("a", {"rate": 0.5, "net": "mlp", "clip": float("inf")})
         writer.resume(-1)
         writer.write(4, {})
     assert rows == [4]
@@ -115,6 +115,7 @@ def test_a_member_needs_no_resume(tmp_path):
     content = reader.SummaryMetadata(tag).plugin_data.content
     trial = metadata.parse_session_start_info_plugin_data(content)
     assert (trial.group_name, trial.hparams["rate"].number_value) == ("a", 0.5)
+    assert trial.hparams["clip"].string_value == "inf"
     assert len(reader.Tensors(tag)) == 1
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import time
 from typing import Any, SupportsInt
 
@@ -27,6 +28,13 @@ def _fill_histogram(histogram: Any, values: np.ndarray) -> None:
         histogram.sum, histogram.sum_squares = values.sum(), values @ values
     histogram.bucket_limit.extend(edges[1:].tolist())
     histogram.bucket.extend(counts.tolist())
+
+
+def _setting(value: bool | int | float | str) -> bool | int | float | str:
+    """The HParams tab cannot show NaN or an infinity as a number, so those go as text."""
+    if isinstance(value, str) or not abs(value) <= sys.float_info.max:
+        return encodable(str(value))
+    return value
 
 
 def _tags(event: Any) -> list[str]:
@@ -95,10 +103,7 @@ class TensorBoardWriter(Writer):
     def _describe(self, name: str, config: Config) -> None:
         from tensorboard.plugins.hparams import api
 
-        settings = {
-            encodable(key): encodable(value) if isinstance(value, str) else value
-            for key, value in config.items()
-        }
+        settings = {encodable(key): _setting(value) for key, value in config.items()}
         # With no list of columns in the logs, the tab shows the keys of all the runs.
         summary = api.hparams_pb(settings, trial_id=encodable(name)).SerializeToString()
         event = self._new_event(0, summary=self._tf.compat.v1.Summary.FromString(summary))
