@@ -9,6 +9,7 @@ import numpy as np
 
 from tf_metrics._compat import tf_agents
 from tf_metrics._core import checks, nest
+from tf_metrics._core.empty import EMPTY
 from tf_metrics._core.types import Array, Metric, Nest
 
 #: A number, text, or the values of a histogram.
@@ -49,6 +50,8 @@ def points(metric: Metric) -> Iterator[tuple[str, Point]]:
         return
     result = labelled(metric)
     for path, leaf in [((), result)] if hasattr(result, "dtype") else nest.walk(result):
+        if leaf is EMPTY:
+            continue
         value = checks.on_host(leaf)
         if is_histogram(metric, path):
             yield suffix(path), checks.numeric(metric.name, "numbers", value).ravel()

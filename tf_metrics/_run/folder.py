@@ -10,6 +10,7 @@ import platform
 import sys
 import time
 import weakref
+import zlib
 from pathlib import Path
 from typing import Literal
 
@@ -96,6 +97,11 @@ class Folder:
         finally:
             _HELD.pop(self._key, None)
             self._release()
+
+    @property
+    def label(self) -> str:
+        """A short name. TensorBoard merges the runs that share one, so it ends in a checksum."""
+        return f"{self.path.parent.name}/{self.path.name} {zlib.crc32(bytes(self.path)):08x}"
 
     @property
     def is_ours(self) -> bool:

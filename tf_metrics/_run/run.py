@@ -105,7 +105,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
         self._folder, self._is_closed = Folder(self.logdir, settings), False
         try:
             self._writer = given or MultiWriter([TensorBoardWriter(logdir), Terminal()])
-            self._writer._describe(self.logdir.as_posix(), configs.flat(settings))
+            self._writer._describe(self._folder.label, configs.flat(settings))
         except BaseException:
             self._folder.close("failed")
             raise
