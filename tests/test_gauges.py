@@ -2,7 +2,9 @@ import concurrent.futures
 import enum
 import time
 
+import numpy as np
 import pytest
+import tensorflow as tf
 
 from tests.support import events
 from tf_metrics import gauges, run_summaries
@@ -51,6 +53,25 @@ def test_time_adds_up_across_threads(monkeypatch):
         with gauge:
             pass
     assert gauge.get_value() == 1003
+
+
+@pytest.mark.parametrize("value", [np.array([1.0, 2.0]), tf.constant([1, 2]), {"a": np.ones(2)}])
+def test_a_gauge_that_holds_arrays_restores(value, tmp_path):
+    gauge, by_state, by_checkpoint = Level(), Level(), Level()
+    gauge.record(value)
+    by_state.set_state(gauge.get_state())
+    path = tf.train.Checkpoint(gauge=gauge).save(tmp_path / "c")
+    tf.train.Checkpoint(gauge=by_checkpoint).restore(path).assert_consumed()
+    for twin in (by_state, by_checkpoint):
+        np.testing.assert_array_equal(tf.nest.flatten(twin.get_value()), tf.nest.flatten(value))
+
+
+def test_a_record_inside_a_traced_function_is_refused():
+    for gauge, value in zip(make(), (2.0, Phase.RUNNING, 5), strict=True):
+        before = gauge.get_state()
+        with pytest.raises(RuntimeError, match=r"only once.*Run\.log"):
+            tf.function(lambda gauge=gauge, value=value: gauge.record(value))()
+        assert gauge.get_state() == before
 
 
 def test_gauges_plot(tmp_path):

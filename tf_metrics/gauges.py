@@ -7,17 +7,22 @@ from __future__ import annotations
 
 import abc
 import enum
+import functools
 import math
 import threading
-from collections.abc import Mapping
-from typing import ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
+import numpy as np
+
+from tf_metrics import _tracing
 from tf_metrics._compat import checkpoints, gin
-from tf_metrics._core import checks
+from tf_metrics._core import checks, nest
 from tf_metrics._core.stopwatch import Stopwatch
 from tf_metrics._core.types import Data, Nest
 from tf_metrics._stateful import Stateful
 from tf_metrics.py_metric import PyMetric
+from tf_metrics.stats._base import IN_GRAPH_REMEDY
 
 __all__ = ["RUN_ID_TAG_KEY", "RUN_NAME_TAG_KEY", "EnumMetric", "GaugeMetric", "TimeMetric"]
 
@@ -28,13 +33,27 @@ RUN_ID_TAG_KEY = "ray_train_run_id"
 _LOCK = threading.Lock()
 
 
+def _untraced(record: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(record)
+    def checked(self: GaugeMetric, *args: object, **named: object) -> None:
+        _tracing.refuse(f"The gauge {self._owner}", IN_GRAPH_REMEDY)
+        return record(self, *args, **named)
+
+    return checked
+
+
+def _is_same(left: Nest, right: Nest) -> bool:
+    first, second = dict(nest.walk(left)), dict(nest.walk(right))
+    return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
+
+
 class GaugeMetric(Stateful, PyMetric):
     """The base of gauges. Subclasses define `record`, `get_value` and `reset`.
 
     A checkpoint holds `get_value()`, and restores it by `reset()` and `record(value)`.
 
     Args:
-        name: Nest non-empty text.
+        name: Any non-empty text.
         default: The value before any record.
         description: Prometheus' help text.
         base_tags: Prometheus' labels.
@@ -43,6 +62,11 @@ class GaugeMetric(Stateful, PyMetric):
 
     _kind = "gauge"
     _parts: ClassVar[tuple[str, ...]] = "_state", "_stopwatch"
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "record" in vars(cls):
+            cls.record = _untraced(cls.record)  # type: ignore[method-assign]
 
     def __init__(
         self,
@@ -97,11 +121,11 @@ class GaugeMetric(Stateful, PyMetric):
         self._build()
 
     def _dump(self) -> Data:
-        return {"value": self.get_value()}
+        return {"value": nest.map_leaves(checks.on_host, self.get_value())}
 
     def _load(self, data: Data) -> None:
         self.reset()
-        if data["value"] != self._default:
+        if not _is_same(data["value"], self._default):
             self.record(data["value"])
 
 

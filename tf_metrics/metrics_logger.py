@@ -2,32 +2,42 @@
 
 from __future__ import annotations
 
-import contextlib
-import time
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+from tf_metrics import _tracing
 from tf_metrics._compat.trackable import Checkpointable
 from tf_metrics._core import checks, nest
+from tf_metrics._core.checks import PLAIN_NUMBERS
 from tf_metrics._core.nest import Path
+from tf_metrics._core.statistics import One
 from tf_metrics._core.types import Data
-from tf_metrics.stats import StatsBase, _choice
-from tf_metrics.stats._base import CLASSES
-from tf_metrics.stats._choice import Settings
+from tf_metrics.stats import StatsBase, _choice, _reading
+from tf_metrics.stats._base import IN_GRAPH_REMEDY
+from tf_metrics.stats._choice import Chooser, Settings
+from tf_metrics.stats._intake import Intake
+from tf_metrics.stats._timer import Timer
+from tf_metrics.stats._tree import Tree, named, naming
+from tf_metrics.stats._undo import Undo
 
 __all__ = ["MetricsLogger"]
 
 Key = str | tuple[Hashable, ...]
 
+_modules = sys.modules
 
-@contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """Adds the key to a refusal."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"MetricsLogger key {nest.show(path)}: {error}") from None
+
+def _is_surely_eager() -> bool:
+    """Stands in for TensorFlow's `executing_eagerly` until that is imported."""
+    global _is_eager
+    found = getattr(_modules.get("tensorflow"), "executing_eagerly", None)
+    _is_eager = found or _is_surely_eager
+    return found is None or found()
+
+
+# A tenth of the cost of asking whether a function is being traced, and true only if none is.
+_is_eager: Callable[[], bool] = _is_surely_eager
 
 
 class MetricsLogger(Checkpointable):
@@ -40,7 +50,8 @@ class MetricsLogger(Checkpointable):
     >>> root.compile()
     {'env': {'steps': 8000.0}}
 
-    A key is a string, or a tuple for a nested one. A refused call changes nothing.
+    A key is a string, or a tuple for a nested one. A refused call changes nothing, and an
+    interrupted one leaves each value counted once or not yet.
 
     Args:
         root: Whether this logger is the top of its tree. Only a root keeps lifetime sums past a
@@ -49,7 +60,7 @@ class MetricsLogger(Checkpointable):
     """
 
     _kind = "logger"
-    _parts = "_branches", "_seen", "_started", "_stats"
+    _parts = "_branches", "_intake", "_seen", "_started", "_stats", "_tree"
 
     def __init__(
         self, root: bool = False, stats_cls_lookup: Mapping[str, type[StatsBase]] | None = None
@@ -64,72 +75,100 @@ class MetricsLogger(Checkpointable):
         key: Key,
         value: object,
         *,
-        reduce: str | None = None,
+        reduce: One | None = None,
         window: float | None = None,
         ema_coeff: float | None = None,
         percentiles: Sequence[float] | None = None,
         with_throughput: bool | None = None,
+        clear_on_reduce: bool | None = None,
+        weight: object = None,
     ) -> None:
         """Pushes `value` to the Stats of `key`, which the first call makes.
 
-        Later calls may leave the settings out, but must not contradict them.
+        Later calls may leave the settings out, but must not contradict them. A NaN is skipped,
+        with one warning for each key.
 
         Args:
             key: A string, or a tuple for a nested key.
             value: A number or scalar tensor, or for "item" and "item_series" any object.
-            reduce: "mean", "ema", "min", "max", "sum", "lifetime_sum", "percentiles", "item" or
-                "item_series". By default "mean" if there is a window, or else "ema".
+            reduce: "mean", "ema", "min", "max", "sum", "lifetime_sum", "percentiles", "item",
+                "item_series", or a `statistic` of the metrics, such as "median" or a function. By
+                default "mean" if there is a window or a weight, or else "ema".
             window: How many values to hold.
             ema_coeff: The weight of a new value for "ema". By default 0.01.
             percentiles: Those that "percentiles" reports.
             with_throughput: Whether a sum also reports its rate.
+            clear_on_reduce: RLlib's older spelling: False makes a "sum" a "lifetime_sum".
+            weight: How many times this value counts in a mean.
         """
-        settings = reduce, window, ema_coeff, percentiles, with_throughput
+        if not _is_eager():
+            _tracing.refuse("MetricsLogger.log_value", IN_GRAPH_REMEDY)
+        settings = reduce, window, ema_coeff, percentiles, with_throughput, clear_on_reduce
         with self._lock:
             try:
-                stats, known = self._seen[key]
-                if known == settings:
-                    return stats.push(value)
+                push, known, stats, path = self._seen[key]
+                is_known = known == settings
             except (KeyError, TypeError, ValueError):
-                pass  # A new key or a refusal. The route below handles it, and names the key.
-            path = nest.of_key(key)
-            self._log([(path, value)], settings, "ema")
-            self._seen[key if isinstance(key, str) else path] = self._stats[path], settings
-        return None
+                is_known = False
+            if not is_known:
+                path, default = nest.of_key(key), "ema" if weight is None else "mean"
+                (stats,) = self._intake.log([(path, value)], settings, default, weight)
+                self._seen[key if isinstance(key, str) else path] = (
+                    stats.push,
+                    settings,
+                    stats,
+                    path,
+                )
+                return
+            try:
+                if type(value) in PLAIN_NUMBERS and value == value and weight is None:
+                    push(value)
+                else:
+                    self._intake.push(path, stats, value, weight)
+            except (TypeError, ValueError) as error:
+                raise named(path, error) from None
 
     def log_dict(
-        self, value_dict: Mapping[Any, object], *, key: Key | None = None, **settings: object
+        self,
+        value_dict: object,
+        *,
+        key: Key | None = None,
+        weight: object = None,
+        **settings: object,
     ) -> None:
-        """Logs each leaf of a nested dict, under `key` if given.
+        """Logs each leaf of a nested dict, namedtuple or dataclass, under `key` if given.
 
         It takes the settings of `log_value`, but `reduce` is "mean" by default.
         """
-        if not isinstance(value_dict, Mapping):
-            raise TypeError(checks.expected("MetricsLogger.log_dict", "a dict", value_dict))
+        owner = "MetricsLogger.log_dict"
+        _tracing.refuse(owner, IN_GRAPH_REMEDY)
+        if nest.fields(value_dict) is None:
+            raise TypeError(checks.expected(owner, "a dict, namedtuple or dataclass", value_dict))
         leaves = list(nest.by_key(value_dict, nest.never, key))
-        self._log(leaves, _choice.in_order(settings), "mean")
+        with self._lock:
+            self._intake.log(leaves, _choice.in_order(settings), "mean", weight)
 
-    @contextlib.contextmanager
-    def log_time(
-        self, key: Key, *, units: float | None = None, **settings: object
-    ) -> Iterator[StatsBase]:
+    def log_time(self, key: Key, *, units: float | None = None, **settings: object) -> Timer:
         """Logs the seconds that a `with` block takes. It takes the settings of `log_value`.
 
-        `units` is how much work the block does, such as samples, for a report's throughput.
+        `units` is how much work the block does, such as samples, for a report's throughput. The
+        result can be entered any number of times, or decorate a function.
         """
         path, ordered = nest.of_key(key), _choice.in_order(settings)
-        with self._lock, _naming(path):
+        with naming(path):
             work = 0.0 if units is None else checks.number("units", units)
-            stats = self._stats_for(path, ordered, "ema")
-            self._insert_all({path: stats})
-        start = time.perf_counter()
-        try:
-            yield stats
-        finally:
-            seconds = time.perf_counter() - start
+
+        def begin() -> StatsBase:
+            _tracing.refuse("MetricsLogger.log_time", IN_GRAPH_REMEDY)
             with self._lock:
-                self._log([(path, seconds)], ordered, "ema")
-                self._stats[path]._count_work(work, 0.0 if units is None else seconds)
+                return self._intake.open(path, ordered, "ema")
+
+        def end(seconds: float) -> None:
+            with self._lock:
+                (stats,) = self._intake.log([(path, seconds)], ordered, "ema")
+                stats._count_work(work, 0.0 if units is None else seconds)
+
+        return Timer(begin, end)
 
     def peek(
         self,
@@ -149,39 +188,35 @@ class MetricsLogger(Checkpointable):
         """
         path = nest.of_key(key)
         with self._lock:
-            found = self._below(path)
+            found, stats = self._tree.below(path), self._tree.get(path)
             if throughput:
-                if path in self._stats:
-                    with _naming(path):
-                        return self._throughput(self._stats[path])
+                if stats is not None:
+                    return _reading.rate(path, stats)
                 # RLlib spells the suffix differently below a key.
-                return (
-                    nest.build(self._rates(found, "_throughputs" if path else "_throughput"))
-                    or default
-                )
+                suffix = "_throughputs" if path else "_throughput"
+                return nest.build(_reading.rates(found, suffix)) or default
             if path and not found:
                 if default is None:
                     raise KeyError(f"MetricsLogger has no key {nest.show(path)}.")
                 return default
-            values = [(p, stats.peek(compile, latest_merged_only)) for p, stats in found]
-        return values[0][1] if found and not found[0][0] else nest.build(values)
+            values = [
+                (p, _reading.peek(path + p, s, compile, latest_merged_only)) for p, s in found
+            ]
+            self._intake.warn_of_tensors(found, path)
+        return nest.build(values) if stats is None else values[0][1]
 
     def reduce(self, compile: bool = False) -> dict[Any, Any]:
         """Reduces every Stats. Returns a nested dict of Stats to ship, or of compiled values."""
-        with self._lock:
-            self._start_interval()
-            return nest.build((path, stats.reduce(compile)) for path, stats in self._stats.items())
+        with self._lock, Undo() as undo:
+            return nest.build((p, _reading.reduce(p, s, compile)) for p, s in self._keep(undo))
 
     def compile(self) -> dict[Any, Any]:
         """Reduces every Stats, and returns their values with each rate as `<key>_throughput`."""
-        with self._lock:
-            rates = self._rates(self._below(()), "_throughput")
-            rates = [(path, rate) for path, rate in rates if path not in self]
-            values = [(path, stats.reduce()) for path, stats in self._stats.items()]
-            self._start_interval()
-        # As in RLlib, a list of one item stands for that item.
-        values = [(p, v[0] if isinstance(v, list) and len(v) == 1 else v) for p, v in values]
-        return nest.build(values + rates)
+        with self._lock, Undo() as undo:
+            leaves = self._keep(undo)
+            rates = [each for each in _reading.rates(leaves, "_throughput") if each[0] not in self]
+            values = [(p, _reading.unwrapped(_reading.reduce(p, s, True))) for p, s in leaves]
+            return nest.build(values + rates)
 
     def aggregate(
         self, stats_dicts: Iterable[Mapping[Any, object]], *, key: Key | None = None
@@ -196,17 +231,10 @@ class MetricsLogger(Checkpointable):
         for stats_dict in stats_dicts:
             for path, stats in nest.by_key(stats_dict, key=key):
                 incoming.setdefault(path, []).append(stats)
-        with self._lock:
-            targets = {}
-            for path, parts in incoming.items():
-                with _naming(path):
-                    targets[path] = self._merge_target(path, parts[0])
-                    targets[path]._check_merge(parts)
-                    for part in parts:
-                        part._check_shipped()
-            self._insert_all(targets)
-            for path, parts in incoming.items():
-                targets[path].merge(parts)
+        with self._lock, Undo() as undo:
+            self._intake.merge(incoming, undo)
+
+    merge_and_log_n_dicts = aggregate
 
     def delete(self, *key: Hashable, key_error: bool = True) -> None:
         """Removes a key and all below it. A missing one is a KeyError, if `key_error`."""
@@ -214,8 +242,8 @@ class MetricsLogger(Checkpointable):
         with self._lock:
             if key_error and path not in self:
                 raise KeyError(f"MetricsLogger has no key {nest.show(path)}.")
-            if path:
-                self._replace({p: s for p, s in self._stats.items() if p[: len(path)] != path})
+            self._seen.clear()
+            self._intake.remove(path)
 
     def reset(self) -> None:
         """Removes every key."""
@@ -226,108 +254,55 @@ class MetricsLogger(Checkpointable):
     def stats(self) -> dict[Any, Any]:
         """The Stats objects, in a new nested dict."""
         with self._lock:
-            return nest.build(self._stats.items())
+            return nest.build(self._tree.below())
 
     @staticmethod
-    def peek_results(results: Mapping[Any, object], compile: bool = True) -> dict[Any, Any]:
-        """Returns a nested dict, such as that of `reduce()`, with each Stats as its value."""
-        return nest.build(
-            (path, leaf.peek(compile) if isinstance(leaf, StatsBase) else leaf)
-            for path, leaf in nest.by_key(results)
-        )
+    def peek_results(results: object, compile: bool = True) -> Any:
+        """Returns a Stats, or any nest such as that of `reduce()`, with each Stats as its value."""
+
+        def read(leaf: object) -> object:
+            return leaf.peek(compile=compile) if isinstance(leaf, StatsBase) else leaf
+
+        if isinstance(results, Mapping):  # A tuple as a key stands for nested keys.
+            return nest.build((p, nest.map_leaves(read, leaf)) for p, leaf in nest.by_key(results))
+        return nest.map_leaves(read, results)
 
     def __contains__(self, key: Key) -> bool:
-        path = nest.of_key(key)
-        return path in self._stats or path in self._branches
+        return nest.of_key(key) in self._tree
 
-    def _replace(self, stats: dict[Path, StatsBase]) -> None:
-        self._stats = stats
-        self._branches = {path[:end] for path in stats for end in range(1, len(path))}
-        # For each key as it was spelled, its Stats and the settings last found to agree with it.
-        self._seen: dict[Key, tuple[StatsBase, Settings]] = {}
-        self._start_interval()
+    def __setstate__(self, pickled: Data) -> None:
+        super().__setstate__(pickled)
+        if "_stats" in vars(self):  # Format 1 has the Stats as an attribute.
+            self._replace(vars(self).pop("_stats"))
 
-    def _start_interval(self) -> None:
-        """A new key's first rate counts from here: its first value is for work already done."""
-        self._started = time.perf_counter()
+    def _keep(self, undo: Undo) -> list[tuple[Path, StatsBase]]:
+        """Returns every Stats, for a caller that holds the lock to reduce under `undo`."""
+        leaves = self._tree.keep(undo)
+        self._intake.warn_of_tensors(leaves)
+        return leaves
 
-    def _below(self, path: Path) -> list[tuple[Path, StatsBase]]:
-        if path in self._stats:
-            return [((), self._stats[path])]
-        return [(p[len(path) :], s) for p, s in self._stats.items() if p[: len(path)] == path]
-
-    def _log(self, leaves: list[tuple[Path, object]], settings: Settings, default: str) -> None:
-        with self._lock:
-            targets, values = {}, []
-            for path, value in leaves:
-                with _naming(path):
-                    targets[path] = self._stats_for(path, settings, default)
-                    values.append((path, targets[path]._accept(value)))
-            self._insert_all(targets)
-            for path, value in values:
-                targets[path].push(value)
-
-    def _stats_for(self, path: Path, settings: Settings, default: str) -> StatsBase:
-        return _choice.choose(self._stats.get(path), settings, default, self._lookup, self._is_root)
-
-    def _merge_target(self, path: Path, first: object) -> StatsBase:
-        if not isinstance(first, StatsBase):
-            raise TypeError(checks.expected("aggregate", "Stats from reduce(compile=False)", first))
-        target = self._stats.get(path)
-        if target is None:
-            target = first.clone({"is_root": self._is_root, "is_leaf": False})
-        elif target.is_leaf:
-            raise ValueError("it is logged here directly, so it takes no merges. Use another key.")
-        return target
-
-    def _insert_all(self, targets: dict[Path, StatsBase]) -> None:
-        """Adds the new ones among `targets`, unless a key would be a value and a branch."""
-        new = {path: stats for path, stats in targets.items() if path not in self._stats}
-        branches = {path[:end] for path in new for end in range(1, len(path))}
-        clashes = [p for p in branches if p in self._stats or p in new]
-        clashes += [p for p in new if p in self._branches]
-        if () in new:
-            raise ValueError("MetricsLogger: expected a key, got none.")
-        if clashes:
-            key = nest.show(clashes[0])
-            raise ValueError(f"MetricsLogger key {key} cannot hold both a value and other keys.")
-        for stats in new.values():
-            if stats.has_throughputs:
-                stats.initialize_throughput_reference_time(self._started)  # type: ignore[attr-defined]
-        self._stats.update(new)
-        self._branches |= branches
-
-    @staticmethod
-    def _throughput(stats: Any) -> object:
-        if not stats.has_throughputs:
-            raise ValueError("it was not logged with with_throughput=True.")
-        return stats.throughputs
-
-    def _rates(self, found: list[tuple[Path, StatsBase]], suffix: str) -> list[tuple[Path, object]]:
-        return [
-            ((*path[:-1], f"{path[-1]}{suffix}"), self._throughput(stats))
-            for path, stats in found
-            if stats.has_throughputs
-        ]
+    def _replace(self, stats: Mapping[Path, StatsBase]) -> None:
+        tree = Tree(stats)
+        intake = Intake(tree, Chooser(self._lookup, self._is_root))
+        # For each key as it was spelled: its `push`, the settings last found to agree with it, its
+        # Stats and its path.
+        seen: dict[Key, tuple[Callable[[Any], None], Settings, StatsBase, Path]] = {}
+        self._tree, self._intake, self._seen = tree, intake, seen
 
     def _dump(self) -> Data:
         with self._lock:
-            return {"stats": [(path, s._kind, s._dump()) for path, s in self._stats.items()]}
+            return {"stats": [(p, s._kind, _choice.saved(s)) for p, s in self._tree.below()]}
 
     def _load(self, data: Data) -> None:
-        loaded = {path: self._stats_from(kind, saved) for path, kind, saved in data["stats"]}
         with self._lock:
-            self._replace(loaded)
+            self._replace(
+                {path: self._intake.restored(path, *rest) for path, *rest in data["stats"]}
+            )
 
     def _pickled_data(self) -> Data:
         """The Stats are pickled as themselves, so that a class of the user's comes back."""
         with self._lock:
-            return {"stats": dict(self._stats)}
+            return {"stats": dict(self._tree.below())}
 
     def _revive(self, data: Data) -> None:
         self._replace(data["stats"])
-
-    def _stats_from(self, kind: str, saved: Data) -> StatsBase:
-        stats = {**CLASSES, **{cls._kind: cls for cls in self._lookup.values()}}[kind]()
-        stats._load(saved)
-        return stats

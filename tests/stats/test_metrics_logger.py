@@ -44,6 +44,7 @@ def rllib_logger():
     return pytest.importorskip("ray.rllib.utils.metrics.metrics_logger").MetricsLogger
 
 
+@pytest.mark.filterwarnings("ignore:.*was given NaN")
 @pytest.mark.parametrize("root", [False, True])
 @pytest.mark.parametrize("seed", range(3))
 def test_one_logger_agrees_with_rllib(rllib_logger, root, seed):
@@ -113,7 +114,7 @@ def shipped(**settings):
         lambda m: m.log_value("k", "text", reduce="mean", window=5),
         lambda m: m.log_value(("k", "below"), 1),
         lambda m: m.log_value(("new", "k"), "text"),
-        lambda m: m.log_value(("new", "k"), 1, reduce="median"),
+        lambda m: m.log_value(("new", "k"), 1, reduce="mode"),
         lambda m: m.log_value(("new", "k"), 1, reduce="ema", window=3),
         lambda m: m.log_dict({"fine": 1, "k": None}),
         lambda m: m.aggregate([shipped()]),

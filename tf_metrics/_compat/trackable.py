@@ -11,6 +11,17 @@ from tf_metrics._core import state
 from tf_metrics._core.types import Data
 from tf_metrics._stateful import Stateful
 
+# The packages that ask whether an object can be saved, and then call its methods for that.
+_SAVERS = ("tensorflow", "keras", "tf_keras")
+
+
+def _is_asked_by_a_saver() -> bool:
+    """Whether the code that reads `__class__`, past the frames of `abc`, is one of theirs."""
+    frame = sys._getframe(2)
+    while frame.f_globals.get("__name__") == "abc" and frame.f_back:
+        frame = frame.f_back
+    return frame.f_globals.get("__name__", "").partition(".")[0] in _SAVERS
+
 
 @functools.cache
 def _with_python_state(plain: type) -> type:
@@ -23,8 +34,9 @@ class Checkpointable(Stateful):
     """A `Stateful` object that becomes a `PythonState` once TensorFlow is there to ask.
 
     TensorFlow takes only instances of its own base class, and offers no way to register another.
-    But `isinstance` falls back on `__class__`, and at that moment the object moves to a subclass
-    that has the base. It is pickled as the plain class, so a worker never needs TensorFlow.
+    But `isinstance` falls back on `__class__`, which names a subclass that has the base. The object
+    moves to that subclass only when it is TensorFlow that asks. It is pickled as the plain class,
+    so a worker never needs TensorFlow.
 
     `_lock` is there for a subclass to guard its state with. A copy gets its own.
     """
@@ -37,10 +49,13 @@ class Checkpointable(Stateful):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        if self._plain_class is None and "tensorflow" in sys.modules:
-            plain: type = type(self)
-            vars(object)["__class__"].__set__(self, _with_python_state(plain))
-        return type(self)
+        plain: type = type(self)
+        if self._plain_class is not None or not hasattr(sys.modules.get("tensorflow"), "train"):
+            return plain
+        savable = _with_python_state(plain)
+        if _is_asked_by_a_saver():
+            vars(object)["__class__"].__set__(self, savable)
+        return savable
 
     def serialize(self) -> bytes:
         """Returns the state as bytes, for `tf.train.Checkpoint`."""

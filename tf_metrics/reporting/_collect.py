@@ -14,10 +14,9 @@ from tf_metrics.metrics_logger import MetricsLogger
 from tf_metrics.reporting import _logged, _record
 from tf_metrics.reporting._inbox import Inbox
 from tf_metrics.reporting._record import Episode
-from tf_metrics.reporting._summary import summarize_episodes
+from tf_metrics.reporting._summary import check_episode, summarize_episodes
 from tf_metrics.reporting._workers import LOG, Member, Shipped, Workers, WorkerSet
-
-_BAD_RECORD = (AttributeError, TypeError, ValueError)
+from tf_metrics.stats._undo import Undo
 
 
 class CollectMetrics(Checkpointable):
@@ -81,21 +80,24 @@ class CollectMetrics(Checkpointable):
     def __call__(self, _: object = None) -> dict[str, Any]:
         """Returns a new report."""
         with self._lock:
-            self._workers.ask(self._timeout, self._take, wait_for_late=True)
-            self._inbox.deliver()
-            report: dict[str, Any] = self._summarize() | self._counters()
-            logged = _logged.sections(self.logger)
-            report["custom_metrics"].update(logged.pop("custom_metrics"))
-            self._history.extend(self._new)
-            self._new = []
-            return {**report, **logged, "num_healthy_workers": self._workers.count_healthy()}
+            self._workers.ask(self._timeout, self._take, self.logger._lock, wait_for_late=True)
+            healthy, summary = self._workers.count_healthy(), self._summarize()
+            with self.logger._lock, Undo() as undo:
+                undo.attributes(self)
+                self._inbox.deliver(undo)
+                report: dict[str, Any] = summary | self._counters()
+                logged = _logged.sections(self.logger, undo)
+                report["custom_metrics"].update(logged.pop("custom_metrics"))
+                self._history = collections.deque([*self._history, *self._new], self._size)
+                self._new = []
+                return {**report, **logged, "num_healthy_workers": healthy}
 
     def _poll(self) -> None:
         """Brings the counters up to date between reports. The rest waits for the next one."""
         with self._lock:
-            self._workers.ask(self._timeout, self._take, wait_for_late=False)
+            self._workers.ask(self._timeout, self._take, self.logger._lock, wait_for_late=False)
 
-    def _take(self, worker: Hashable, answer: object) -> None:
+    def _take(self, worker: Hashable, answer: object, undo: Undo) -> None:
         episodes: object
         stats: Shipped
         match answer:
@@ -105,8 +107,12 @@ class CollectMetrics(Checkpointable):
                 pass
             case _:
                 episodes, stats = answer, {}
-        self._inbox.add(worker, stats)
-        self._new += _record.records(episodes)
+        self._inbox.add(worker, stats, undo)
+        records, complaints = _record.records(episodes)
+        for complaint in complaints:
+            LOG.error("A worker's episodes are left out of the report. %s", complaint)
+        undo.tail(self._new)
+        self._new += records
 
     def _summarize(self) -> dict[str, Any]:
         def summary() -> dict[str, Any]:
@@ -116,7 +122,8 @@ class CollectMetrics(Checkpointable):
 
         try:
             return summary()
-        except _BAD_RECORD:
+        except Exception:
+            self._history = collections.deque(filter(_is_sound, self._history), self._size)
             self._new = [episode for episode in self._new if _is_sound(episode)]
             return summary()
 
@@ -164,9 +171,8 @@ class CollectMetrics(Checkpointable):
 
 def _is_sound(episode: Episode) -> bool:
     try:
-        summarize_episodes([episode])
-        checks.number("episode_reward", episode.episode_reward)
-    except _BAD_RECORD as error:
+        check_episode(episode)
+    except Exception as error:
         LOG.error("An episode is left out of the report. %s", error)
         return False
     return True

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy.typing as npt
 
-from tf_metrics._core import alerts, checks, state
+from tf_metrics._core import alerts, checks, nest, state
 
 
 class Episode(Protocol):
@@ -90,25 +90,37 @@ class EpisodeRecord(_Fields):
         return tuple.__new__(cls, fields)
 
 
-def records(episodes: object) -> list[Episode]:
-    """Lists `episodes`, after checking that each has the fields of a record."""
+def records(episodes: object) -> tuple[list[Episode], list[str]]:
+    """Returns those of `episodes` that have the fields of a record, and what the others are."""
     if not isinstance(episodes, Iterable):
-        raise TypeError(checks.expected("get_metrics()", "a list of episodes", episodes))
+        return [], [checks.expected("get_metrics()", "a list of episodes", episodes)]
     listed = list(episodes)
-    for example in {type(episode): episode for episode in listed}.values():
-        if not all(hasattr(example, field) for field in EpisodeRecord._fields):
-            raise TypeError(checks.expected("get_metrics()", "EpisodeRecords", example))
-    return listed
+    wrong = {
+        kind: checks.expected("get_metrics()", "EpisodeRecords", example)
+        for kind, example in {type(episode): episode for episode in listed}.items()
+        if not all(hasattr(example, field) for field in EpisodeRecord._fields)
+    }
+    if wrong:
+        listed = [episode for episode in listed if type(episode) not in wrong]
+    return listed, list(wrong.values())
 
 
 def dump(episodes: Iterable[Episode]) -> list[tuple[object, ...]]:
-    """Returns records as plain tuples, without the media that saved state cannot hold."""
-    saved = []
-    for record in map(EpisodeRecord._make, map(operator.attrgetter(*_Fields._fields), episodes)):
-        try:
-            state.pack(record.media)
-        except TypeError as error:
-            alerts.warn(f"An episode is saved without its media. {error}")
-            record = record._replace(media={})
-        saved.append(tuple(record))
-    return saved
+    """Returns records as plain tuples, without the fields that saved state cannot hold."""
+    return [
+        tuple(map(_savable, _Fields._fields, values))
+        for values in map(operator.attrgetter(*_Fields._fields), episodes)
+    ]
+
+
+def _savable(field: str, value: object) -> object:
+    """In place of a field it gives None, which for a length or a return drops the episode."""
+    if isinstance(value, int | float) or (isinstance(value, dict) and not value):
+        return value
+    try:
+        value = nest.map_leaves(checks.on_host, value)
+        state.pack(value)
+    except TypeError as error:
+        alerts.warn(f"An episode is saved without its {field}. {error}")
+        return None
+    return value

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from tf_metrics._core import checks, statistics
+from tf_metrics._core import checks, nest, statistics
+from tf_metrics._core.empty import EMPTY
 from tf_metrics.reporting._record import Episode
 
 K = TypeVar("K")
@@ -45,6 +46,10 @@ def summarize_episodes(
     sound = given if len(detailed) == len(all_detailed) else _sound(given)
     rewards = list(map(attrgetter("episode_reward"), sound))
     lengths = list(map(attrgetter("episode_length"), sound))
+    steps = sum(lengths)
+    if type(steps) not in checks.PLAIN_NUMBERS:
+        lengths = [checks.integer(_OWNER, "episode_length", _one(each), 0) for each in lengths]
+        steps = sum(lengths)
     by_policy = collections.defaultdict(list)
     for agents in _filled(detailed, "agent_rewards"):
         for (_, policy), reward in agents.items():
@@ -68,12 +73,11 @@ def summarize_episodes(
     custom = _by_name(_filled(detailed, "custom_metrics"))
     overall = _spread("episode_reward", rewards)
     policies = {policy: _spread(policy, values) for policy, values in by_policy.items()}
-    steps = sum(lengths)
     new = len(given if new_episodes is None else new_episodes)
     return {
         **{f"episode_reward_{name}": value for name, value in overall.items()},
         **{f"episode_return_{name}": value for name, value in overall.items()},
-        "episode_len_mean": steps / len(lengths) if lengths else math.nan,
+        "episode_len_mean": steps / len(lengths) if lengths else EMPTY,
         "episodes_timesteps_total": steps,
         "episodes_this_iter": new,
         "num_episodes": new,
@@ -85,6 +89,25 @@ def summarize_episodes(
         "sampler_perf": _means(_filled(all_detailed, "perf_stats")),
         "connector_metrics": _means(connectors),
     }
+
+
+def check_episode(episode: Episode) -> None:
+    """Raises unless `episode` can be summarized beside any other that passes."""
+    summary = summarize_episodes([episode])
+    numbers = _leaves(episode.perf_stats)
+    if not episode.episode_faulty:
+        numbers += [episode.episode_reward, *_leaves(episode.agent_rewards)]
+        numbers += _leaves(episode.connector_metrics)
+    for number in [*numbers, summary["episode_len_mean"]]:
+        _one(number)
+
+
+def _leaves(field: object) -> list[object]:
+    return [leaf for _, leaf in nest.walk(field or {}, nest.always)]
+
+
+def _one(value: object) -> float:
+    return checks.number(_OWNER, value)
 
 
 def _detailed(episodes: list[Episode]) -> list[Episode]:
@@ -124,10 +147,15 @@ def _numbers(name: object, values: object) -> np.ndarray:
 
 
 def _spread(
-    name: object, values: npt.ArrayLike, keys: Sequence[str] = ("mean", "min", "max")
+    name: object, values: list[Any] | np.ndarray, keys: Sequence[str] = ("mean", "min", "max")
 ) -> dict[str, float]:
-    packed = _numbers(name, values).astype(np.float64).ravel()
-    return {key: statistics.TABLE[key].of(packed) if packed.size else math.nan for key in keys}
+    """Numbers may come beside arrays of one element. Those in the list `values` become floats."""
+    try:
+        packed = _numbers(name, values).astype(np.float64).ravel()
+    except ValueError:
+        values[:] = [_one(value) for value in values]
+        packed = np.array(values)
+    return {key: statistics.TABLE[key].of(packed) if packed.size else EMPTY for key in keys}
 
 
 def _means(dicts: Iterable[Mapping[K, float]]) -> dict[K, float]:
@@ -151,5 +179,6 @@ def _custom(lists: dict[str, list[npt.ArrayLike]], keep: bool) -> dict[str, obje
         if keep:
             found[name] = list(itertools.compress(values, valid.tolist()))
         else:
-            found.update({f"{name}_{key}": x for key, x in _spread(name, numbers).items()})
+            spread = _spread(name, numbers if valid.any() else [math.nan])
+            found.update({f"{name}_{key}": value for key, value in spread.items()})
     return found

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import _thread
 import logging
 import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from tf_metrics._core import checks
 from tf_metrics.reporting._record import Episode
+from tf_metrics.stats._undo import Undo
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 LOG = logging.getLogger("tf_metrics.reporting")
-# Gets a worker's key, and its answer.
-Take: TypeAlias = Callable[[Hashable, object], None]
+# Gets a worker's key and its answer, and tells the `Undo` how to forget them.
+Take: TypeAlias = Callable[[Hashable, object, Undo], None]
+Guard: TypeAlias = AbstractContextManager[object]
 # The result of a logger's `reduce()`.
 Shipped: TypeAlias = Mapping[Any, object]
 
@@ -62,26 +66,44 @@ def _key(worker: Member) -> Hashable:
 
 
 class _ThreadCall:
-    """`get_metrics()` of a worker in this process. A pool's threads would block the exit."""
+    """`get_metrics()` of a worker in this process. A pool's threads would block the exit.
+
+    It uses bare threads and locks. Ctrl-C in `Thread.join` can mark a running thread as ended, and
+    in `Thread.start` it leaves unknown whether the thread runs.
+    """
 
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
         self._answer: object = None
         self._error: BaseException | None = None
-        self._thread = threading.Thread(target=self._run, name="get_metrics", daemon=True)
-        self._thread.start()
+        self._is_started = self._is_done = False
+        self._claim, self._running = threading.Lock(), threading.Lock()
+        self._running.acquire()
+
+    def start(self) -> None:
+        """An interrupt may lead to a second thread, which finds the call claimed."""
+        if not self._is_started:
+            _thread.start_new_thread(self._run, ())
+            self._is_started = True
 
     def _run(self) -> None:
+        if not self._claim.acquire(blocking=False):
+            return
         try:
             self._answer = self.worker.get_metrics()
         except BaseException as error:
             self._error = error
+        self._is_done = True
+        self._running.release()
 
     @staticmethod
     def finished(calls: list[_ThreadCall], deadline: float) -> list[_ThreadCall]:
         for call in calls:
-            call._thread.join(_left(deadline))
-        return [call for call in calls if not call._thread.is_alive()]
+            call.start()
+        for call in calls:
+            if not call._is_done:
+                call._running.acquire(timeout=_left(deadline))
+        return [call for call in calls if call._is_done]
 
     def result(self) -> object:
         if self._error is not None:
@@ -148,11 +170,14 @@ class Workers:
         self._dead &= remote | self._members().keys()
         return len(remote - self._dead)
 
-    def ask(self, timeout: float, take: Take, wait_for_late: bool) -> None:
-        """Asks each worker that owes nothing, and passes each answer to `take`, once."""
+    def ask(self, timeout: float, take: Take, guard: Guard, wait_for_late: bool) -> None:
+        """Asks each worker that owes nothing, and passes each answer to `take`, once.
+
+        `guard` is held from before an answer is taken until that can no longer be undone.
+        """
         deadline = time.monotonic() + timeout
         members = self._members()
-        self._settle(self._owed, 0.0, take)
+        self._settle(self._owed, 0.0, take, guard)
         late = set(self._owed)
         for key, worker in members.items():
             if key not in late:
@@ -163,7 +188,7 @@ class Workers:
                 except Exception as error:
                     self._note_failure(worker, error)
         awaited = [k for k in members if k in self._owed and (wait_for_late or k not in late)]
-        self._settle(awaited, deadline, take)
+        self._settle(awaited, deadline, take, guard)
         if missing := sum(key in self._owed for key in awaited):
             message = "%d of %d workers gave no metrics within %g s. A later report will have them."
             LOG.warning(message, missing, len(members), timeout)
@@ -181,7 +206,7 @@ class Workers:
                 raise TypeError(checks.expected("CollectMetrics", wanted, worker))
         return {_key(worker): worker for worker in listed}
 
-    def _settle(self, keys: Iterable[Hashable], deadline: float, take: Take) -> None:
+    def _settle(self, keys: Iterable[Hashable], deadline: float, take: Take, guard: Guard) -> None:
         """Waits for the calls of `keys`, and takes their answers in that order."""
         calls = {key: self._owed[key] for key in keys}
         actors = [call for call in calls.values() if isinstance(call, _ActorCall)]
@@ -194,10 +219,13 @@ class Workers:
             try:
                 answer = call.result()
                 self._dead.discard(key)
-                take(key, answer)
+                with guard, Undo() as undo:
+                    undo.entry(self._owed, key)
+                    del self._owed[key]
+                    take(key, answer, undo)
             except Exception as error:
                 self._note_failure(call.worker, error)
-            del self._owed[key]
+                self._owed.pop(key, None)
 
     def _note_failure(self, worker: Member, error: Exception) -> None:
         key = _key(worker)

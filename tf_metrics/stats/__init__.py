@@ -6,6 +6,7 @@ from tf_metrics.stats._ema import EmaStats
 from tf_metrics.stats._items import ItemSeriesStats, ItemStats
 from tf_metrics.stats._series import MaxStats, MeanStats, MinStats, PercentilesStats, SeriesStats
 from tf_metrics.stats._sums import LifetimeSumStats, SumStats
+from tf_metrics.stats._table import TableStats
 
 __all__ = [
     "EmaStats",
@@ -19,6 +20,7 @@ __all__ = [
     "SeriesStats",
     "StatsBase",
     "SumStats",
+    "TableStats",
 ]
 
 _stateful.publish(globals())

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import abc
+import collections
+import copy
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from tf_metrics import _tracing
 from tf_metrics._core import checks
 from tf_metrics._core.stopwatch import Stopwatch
 from tf_metrics._core.types import Data
 from tf_metrics._stateful import Stateful
+from tf_metrics.stats._undo import Undo
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -20,6 +24,9 @@ T = TypeVar("T")
 
 # Every class with a `stats_cls_identifier`, by that name. The first to take a name keeps it.
 CLASSES: dict[str, type[StatsBase]] = {}
+#: What to do in place of logging from a traced function.
+IN_GRAPH_REMEDY = "Log the function's results after the call, or use Run.log or ScalarMetric."
+_CONTAINERS = list, dict, set, collections.deque
 
 
 def _on_floats(operation: Callable[[float, float], T]) -> Callable[[StatsBase, object], T]:
@@ -37,6 +44,10 @@ class StatsBase(Stateful, abc.ABC):
     `with stats:` pushes the seconds that the block takes. A Stats compares, adds and formats as its
     value does. One thread at a time may use it; share a `MetricsLogger` instead.
 
+    A subclass of your own defines `push`, `peek`, `reduce` and `merge`, as in RLlib. Its attributes
+    are its saved state, unless it extends `get_state` and `set_state`. If its constructor has
+    arguments of its own, it extends `_get_init_args`.
+
     Args:
         is_root: Whether it is the top of a tree of workers.
         is_leaf: Whether it is at the bottom. Only a leaf has a window, and nothing merges into one.
@@ -46,7 +57,12 @@ class StatsBase(Stateful, abc.ABC):
     stats_cls_identifier: ClassVar[str]
     #: Whether `throughputs` can be read.
     has_throughputs = False
+    #: For a subclass to note what the last merge brought.
+    latest_merged: Any = None
+    _kind = ""
     _parts = ("_stopwatch",)
+    # Whether a NaN was found when tensors were read from their device.
+    _found_nan = False
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -96,6 +112,7 @@ class StatsBase(Stateful, abc.ABC):
         self._check_merge(incoming)
         if not incoming:
             return
+        self._learn_from(incoming[0])
         self._latest = self._combine([other._held() for other in incoming])
         self._absorb(self._latest)
         for other in incoming:
@@ -103,29 +120,39 @@ class StatsBase(Stateful, abc.ABC):
 
     def clone(self: S, init_overrides: Mapping[str, object] | None = None) -> S:
         """Returns an empty Stats with these settings, except for `init_overrides`."""
-        return type(self)(**{**self._settings(), **(init_overrides or {})})
+        return type(self)(**{**self._arguments(), **(init_overrides or {})})
 
     @classmethod
     def from_state(cls, state: Mapping[str, object]) -> StatsBase:
         """Makes a Stats from the result of `get_state`, settings included."""
         kind = state.get("kind") if isinstance(state, Mapping) else None
-        found = cls if hasattr(cls, "stats_cls_identifier") else CLASSES.get(str(kind))
+        is_concrete = hasattr(cls, "stats_cls_identifier") or cls._kind == kind
+        found = cls if is_concrete else CLASSES.get(str(kind))
         if found is None:
             raise ValueError(checks.expected(cls.__name__, "the state of a Stats", state))
-        stats = found()
+        stats = found() if found._has_parts() else found(**found._get_init_args(state=state))
         stats.set_state(state)
         return stats
 
+    @property
+    def throughputs(self) -> Any:
+        """The rate a second, where `has_throughputs`."""
+        raise AttributeError(f"{self._owner} has no throughputs.")
+
+    def initialize_throughput_reference_time(self, time: float) -> None:
+        """Counts rates from `time`, a reading of `time.perf_counter`."""
+
     def __enter__(self: S) -> S:
+        _tracing.refuse(f"`with {self._owner}`", IN_GRAPH_REMEDY)
         self._stopwatch.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.push(self._stopwatch.stop())
 
-    @abc.abstractmethod
     def __len__(self) -> int:
         """How many values the statistic covers."""
+        return 1
 
     def __float__(self) -> float:
         value = self.peek()
@@ -146,27 +173,57 @@ class StatsBase(Stateful, abc.ABC):
     __gt__, __ge__ = map(_on_floats, (operator.gt, operator.ge))
     __add__, __sub__, __mul__ = map(_on_floats, (operator.add, operator.sub, operator.mul))
 
-    # A subclass chooses what a "part" is: a summary of values, which can be saved as state.
+    # A built-in class chooses what a "part" is: a summary of values, which can be saved as state.
+    # It replaces what its attributes refer to, so that `_keep` need copy nothing.
 
-    @abc.abstractmethod
+    @classmethod
+    def _has_parts(cls) -> bool:
+        """False for a class in RLlib's manner, which has the public methods alone."""
+        return cls._held is not StatsBase._held
+
     def _held(self) -> Any:
         """A part for all that was pushed or merged."""
+        raise NotImplementedError(f"{self._owner} must define peek, reduce and merge.")
 
-    @abc.abstractmethod
     def _combine(self, parts: list[Any]) -> Any:
         """One part for several, or for none."""
 
-    @abc.abstractmethod
     def _absorb(self, part: Any) -> None:
         """Adds a part, outside the window."""
 
-    @abc.abstractmethod
     def _present(self, part: Any, compile: bool) -> Any:
         """The statistic of a part."""
 
-    @abc.abstractmethod
     def _after_reduce(self) -> None:
         """Forgets what a reduce hands over."""
+
+    def _keep(self, undo: Undo) -> None:
+        """Lets `undo` take back a `reduce`, a `merge` or a `_hand_to` that ends here."""
+        if not self._has_parts():
+            own = self._own_attributes().items()
+            copies = {name: copy.copy(each) for name, each in own if isinstance(each, _CONTAINERS)}
+            undo.add(lambda: vars(self).update(copies))
+        undo.attributes(self)
+
+    @property
+    def _reducer(self) -> str:
+        """What it computes. Only Stats that agree in this are merged."""
+        return self._kind
+
+    def _learn_from(self, other: Self) -> None:
+        """Takes from another of its kind what saved state could not hold."""
+
+    @staticmethod
+    def _get_init_args(stats_object: StatsBase | None = None, state: Any = None) -> Data:
+        """The constructor's arguments for a Stats, or for the result of its `get_state`."""
+        return dict(state["data"]["settings"]) if stats_object is None else stats_object._settings()
+
+    def _arguments(self) -> Data:
+        return self._get_init_args(stats_object=self)
+
+    def _own_attributes(self) -> Data:
+        inherited = "is_root", "is_leaf", "_stopwatch", "_work", "_latest"
+        return {name: value for name, value in vars(self).items() if name not in inherited}
 
     def _accept(self, value: object) -> object:
         """Returns `value` in a form that `push` is sure to take, or raises."""
@@ -180,7 +237,7 @@ class StatsBase(Stateful, abc.ABC):
         if self.is_leaf:
             raise ValueError(f"{self._owner}: merge() needs is_leaf=False, and this is a leaf.")
         for other in incoming:
-            if not isinstance(other, StatsBase) or other._kind != self._kind:
+            if not isinstance(other, StatsBase) or other._reducer != self._reducer:
                 raise ValueError(checks.expected(self._owner, "its own kind to merge", other))
 
     def _check_shipped(self) -> None:
@@ -211,8 +268,14 @@ class StatsBase(Stateful, abc.ABC):
         self._stopwatch = Stopwatch()
 
     def _dump(self) -> Data:
-        return {"settings": self._settings(), "work": self._work, "latest": self._latest}
+        data = {"settings": self._settings(), "work": self._work, "latest": self._latest}
+        if not self._has_parts() and type(self).get_state is StatsBase.get_state:
+            data["attributes"] = self._own_attributes()
+        return data
 
     def _load(self, data: Data) -> None:
-        type(self).__init__(self, **data["settings"])
+        if self._has_parts():
+            type(self).__init__(self, **data["settings"])
+        else:
+            vars(self).update(data["settings"], **data.get("attributes", {}))
         self._work, self._latest = data["work"], data["latest"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, SupportsFloat
 
 from tf_metrics._core import checks
 from tf_metrics._core.checks import PLAIN_NUMBERS
-from tf_metrics._core.statistics import NOTHING, TABLE, Part
+from tf_metrics._core.statistics import TABLE, Part
 from tf_metrics._core.types import Data
 from tf_metrics.stats._numbers import NumberStats
 
@@ -29,6 +29,8 @@ class EmaStats(NumberStats):
 
     stats_cls_identifier = "ema"
     _statistic = TABLE["mean"]
+    # Whether anything was pushed, if only NaN.
+    _is_started = False
 
     def __init__(
         self, ema_coeff: float = 0.01, is_root: bool = False, is_leaf: bool = True
@@ -44,29 +46,28 @@ class EmaStats(NumberStats):
         """Adds a number."""
         if type(value) not in PLAIN_NUMBERS or self._waiting:
             self._push_slowly(value)
+        elif (average := self._average) != average:
+            self._average, self._is_started = float(value), True
         elif value == value:
-            average, coeff = self._average, self._coeff
-            if average == average:
-                self._average = coeff * float(value) + (1.0 - coeff) * average
-            else:
-                self._average = float(value)
-
-    def __len__(self) -> int:
-        return 1
+            coeff = self._coeff
+            self._average = coeff * float(value) + (1.0 - coeff) * average
 
     def _own(self) -> Part:
-        return NOTHING if math.isnan(self._average) else ([self._average], 1, 1)
+        if math.isnan(self._average):
+            return (), 0, int(self._is_started)
+        return [self._average], 1, 1
 
     def _continue_in(self, other: Self) -> None:
-        if (held := self._held())[1]:
+        if (held := self._held())[2]:
             other._merged = held  # An average already holds its own past.
 
     def _settings(self) -> Data:
         return {**super()._settings(), "ema_coeff": self._coeff}
 
     def _dump(self) -> Data:
-        return {**super()._dump(), "average": self._average}
+        return {**super()._dump(), "average": self._average, "is_started": self._is_started}
 
     def _load(self, data: Data) -> None:
         super()._load(data)
         self._average = float(data["average"])
+        self._is_started = bool(data.get("is_started"))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import collections
 import copy
-import math
 from typing import Any
 
 from tf_metrics._core import checks
+from tf_metrics._core.empty import EMPTY
 from tf_metrics._core.types import Data
 from tf_metrics.stats._base import StatsBase
 from tf_metrics.stats._series import leaf_window
+from tf_metrics.stats._undo import Undo
 
 
 def _snapshot(item: object) -> object:
@@ -44,7 +45,15 @@ class _Items(StatsBase):
         self._items.extend(part)
 
     def _after_reduce(self) -> None:
-        self._items.clear()
+        self._items = collections.deque(maxlen=self._items.maxlen)
+
+    def _keep(self, undo: Undo) -> None:
+        super()._keep(undo)
+        items, size = self._items, len(self._items)
+        if items.maxlen is None:
+            undo.add(lambda: [items.pop() for _ in range(len(items) - size)])
+        else:
+            self._items = items.copy()
 
     def _dump(self) -> Data:
         return {**super()._dump(), "items": self._held()}
@@ -62,9 +71,6 @@ class ItemStats(_Items):
     def __init__(self, is_root: bool = False, is_leaf: bool = True) -> None:
         super().__init__(1, is_root, is_leaf)
 
-    def __len__(self) -> int:
-        return 1
-
     def _present(self, part: list[object], compile: bool) -> object:
         item = part[-1] if part else None
         return item if compile else [item]
@@ -73,7 +79,7 @@ class ItemStats(_Items):
 class ItemSeriesStats(_Items):
     """A list of the latest items. It takes the arguments of `SeriesStats`.
 
-    As in RLlib, while there is none `peek` gives NaN and `reduce` an empty list.
+    As in RLlib, while there is none `peek` gives EMPTY and `reduce` an empty list.
     """
 
     stats_cls_identifier = "item_series"
@@ -87,7 +93,7 @@ class ItemSeriesStats(_Items):
     def peek(self, compile: bool = True, latest_merged_only: bool = False) -> Any:
         """Returns the items and changes nothing."""
         items = super().peek(compile, latest_merged_only)
-        return items if items or not compile else math.nan
+        return items if items or not compile else EMPTY
 
     def __len__(self) -> int:
         return len(self._items)

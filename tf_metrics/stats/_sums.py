@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import time
 from typing import TYPE_CHECKING, Any
 
 from tf_metrics._core import statistics
+from tf_metrics._core.empty import EMPTY
 from tf_metrics._core.statistics import TABLE, Part
 from tf_metrics._core.types import Data
 from tf_metrics.stats._series import SeriesStats
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 class SumStats(SeriesStats):
     """The sum since the last `reduce`.
 
-    It takes the arguments of `SeriesStats`, and `with_throughput` to offer `throughputs`.
+    It takes the arguments of `SeriesStats`, and `with_throughput` to offer `throughputs`. As in
+    RLlib, True or False as the first argument is `with_throughput`.
     """
 
     stats_cls_identifier = "sum"
@@ -33,6 +34,8 @@ class SumStats(SeriesStats):
         *,
         with_throughput: bool = False,
     ) -> None:
+        if isinstance(window, bool):
+            window, with_throughput = None, window or with_throughput
         super().__init__(window, is_root, is_leaf)
         self.has_throughputs = bool(with_throughput)
         self._evicted_elsewhere = 0.0
@@ -51,8 +54,10 @@ class SumStats(SeriesStats):
     def _rate(self, mark: tuple[float, float]) -> float:
         if not self.has_throughputs:
             raise ValueError(f"{self._owner}: throughputs need with_throughput=True.")
-        seconds = time.perf_counter() - mark[0]
-        return (self.peek() + self._evicted() - mark[1]) / seconds if seconds > 0 else math.nan
+        seconds, total = time.perf_counter() - mark[0], self.peek()
+        if total is EMPTY or seconds <= 0:
+            return EMPTY
+        return float(total + self._evicted() - mark[1]) / seconds
 
     def _mark(self) -> tuple[float, float]:
         return time.perf_counter(), statistics.exact_sum(self._held()[0]) + self._evicted()
@@ -70,7 +75,7 @@ class SumStats(SeriesStats):
     def _after_reduce(self) -> None:
         super()._after_reduce()
         self._evicted_elsewhere = 0.0
-        self._reduced = time.perf_counter(), 0.0
+        self._reduced = self._mark()
 
     def _settings(self) -> Data:
         return {**super()._settings(), "with_throughput": self.has_throughputs}
@@ -99,10 +104,26 @@ class LifetimeSumStats(SumStats):
     @property
     def throughputs(self) -> dict[str, float]:
         """`throughput_since_last_reduce` and, at a root, `throughput_since_last_restore`."""
-        rates = {"throughput_since_last_reduce": self._rate(self._reduced)}
+        rates = {"throughput_since_last_reduce": self.throughput_since_last_reduce}
         if self.is_root:
-            rates["throughput_since_last_restore"] = self._rate(self._restored)
+            rates["throughput_since_last_restore"] = self.throughput_since_last_restore
         return rates
+
+    @property
+    def throughput_since_last_reduce(self) -> float:
+        """The gain a second since the last `reduce`."""
+        return self._rate(self._reduced)
+
+    @property
+    def throughput_since_last_restore(self) -> float:
+        """The gain a second since it was made or restored. Only a root has it."""
+        if not self.is_root:
+            raise ValueError(f"{self._owner}: throughput_since_last_restore needs is_root=True.")
+        return self._rate(self._restored)
+
+    @property
+    def _lasts(self) -> bool:
+        return True
 
     def __len__(self) -> int:
         return 1
@@ -110,19 +131,6 @@ class LifetimeSumStats(SumStats):
     def _present(self, part: Part, compile: bool) -> float | list[float]:
         total = statistics.exact_sum(part[0])
         return total if compile else [total]
-
-    def _check_shipped(self) -> None:
-        if self.is_root:
-            raise ValueError(
-                "it comes from a logger with root=True, which ships its whole total each time. "
-                "Give workers MetricsLogger(root=False)."
-            )
-
-    def _after_reduce(self) -> None:
-        if self.is_root:
-            self._reduced = self._mark()
-        else:
-            super()._after_reduce()
 
     def _settings(self) -> Data:
         return {key: value for key, value in super()._settings().items() if key != "window"}
