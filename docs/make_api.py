@@ -4,6 +4,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+import types
 
 import tf_metrics
 
@@ -49,7 +50,8 @@ def spelling(cls, member):
 def describe_class(name, cls, public):
     parent = next((base for base in cls.__mro__[1:] if base in public), None)
     plain = issubclass(cls, tuple) or cls.__init__ is object.__init__
-    yield f"### `{name}{signature(cls if plain else cls.__init__)}`"
+    arguments = "" if issubclass(cls, Warning) else signature(cls if plain else cls.__init__)
+    yield f"### `{name}{arguments}`"
     yield from prose(cls)
     own = [b for b in cls.__mro__ if is_ours(b) and not (parent and issubclass(parent, b))]
     lines = []
@@ -69,9 +71,18 @@ def describe_class(name, cls, public):
         yield "\n".join(lines)
 
 
+def own_names():
+    """The package, with those of its names that no public module has."""
+    module = types.ModuleType("tf_metrics", tf_metrics.__doc__)
+    module.__all__ = ["MetricsWarning", "Run", "patch_tf_agents"]
+    vars(module).update({name: getattr(tf_metrics, name) for name in module.__all__})
+    return module
+
+
 def main():
     names = [m.name for m in pkgutil.iter_modules(tf_metrics.__path__) if m.name[0] != "_"]
     modules = {name: importlib.import_module(f"tf_metrics.{name}") for name in sorted(names)}
+    modules = {"package": own_names(), **modules}
     things = [getattr(module, name) for module in modules.values() for name in module.__all__]
     public = {thing for thing in things if inspect.isclass(thing)}
     blocks = [

@@ -11,9 +11,8 @@ _modules = sys.modules
 def is_traced() -> bool:
     """Whether this runs once, while a `tf.function` is traced, and not each time that is called."""
     tf: Any = _modules.get("tensorflow")
-    inside_function = getattr(tf, "inside_function", None)
-    # Within `tf.init_scope()` a trace is under way, and yet the code is meant to run once.
-    return inside_function is not None and inside_function() and not tf.executing_eagerly()
+    # The first question is the quicker. It also lets through `tf.init_scope()`, meant to run once.
+    return hasattr(tf, "inside_function") and not tf.executing_eagerly() and tf.inside_function()
 
 
 def refuse(owner: str, remedy: str) -> None:

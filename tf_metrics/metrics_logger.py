@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -24,20 +23,6 @@ from tf_metrics.stats._undo import Undo
 __all__ = ["MetricsLogger"]
 
 Key = str | tuple[Hashable, ...]
-
-_modules = sys.modules
-
-
-def _is_surely_eager() -> bool:
-    """Stands in for TensorFlow's `executing_eagerly` until that is imported."""
-    global _is_eager
-    found = getattr(_modules.get("tensorflow"), "executing_eagerly", None)
-    _is_eager = found or _is_surely_eager
-    return found is None or found()
-
-
-# A tenth of the cost of asking whether a function is being traced, and true only if none is.
-_is_eager: Callable[[], bool] = _is_surely_eager
 
 
 class MetricsLogger(Checkpointable):
@@ -101,7 +86,7 @@ class MetricsLogger(Checkpointable):
             clear_on_reduce: RLlib's older spelling: False makes a "sum" a "lifetime_sum".
             weight: How many times this value counts in a mean.
         """
-        if not _is_eager():
+        if _tracing.is_traced():
             _tracing.refuse("MetricsLogger.log_value", IN_GRAPH_REMEDY)
         settings = reduce, window, ema_coeff, percentiles, with_throughput, clear_on_reduce
         with self._lock:

@@ -355,3 +355,41 @@ def test_bad_arguments_leave_no_trace(settings, message, tmp_path):
     with pytest.raises((TypeError, ValueError), match=message):
         Run(**{"logdir": tmp_path, **settings})
     assert not list(tmp_path.iterdir())
+
+
+def test_habits_that_would_lose_points_are_named(start):
+    run, _ = start()
+    with pytest.raises(TypeError, match=r"then call write\(step\)"):
+        run.log({"loss": 1.0}, step=10)
+    run.write()
+    with pytest.warns(MetricsWarning, match="the step is 0 after 0"):
+        run.write()
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_list_of_losses_is_one_key(start, traced, caplog):
+    run, rows = start()
+
+    def train(x):
+        run.log(loss=[x, 3 * x])
+
+    (tf.function(train) if traced else train)(tf.constant(1.0)), run.write(0)
+    assert logged(rows[0][1]) == {"loss": 2}
+    assert "AutoGraph" not in caplog.text
+
+
+@pytest.mark.filterwarnings("error::tf_metrics.MetricsWarning")
+def test_episodes_after_the_last_row_are_written_through_writers_of_ones_own(tmp_path):
+    own = writers.TensorBoardWriter(tmp_path), writers.JsonlWriter(tmp_path / "log.jsonl")
+    with Run(tmp_path, writers=own) as run:
+        feed(run, episode(1, 2))
+    assert compare.read_scalars(tmp_path)["Metrics/AverageReturn"].values.tolist() == [3]
+
+
+def test_a_resume_with_another_config_keeps_the_old_one(tmp_path):
+    with Run(tmp_path, {"lr": 1}) as run:
+        saved = run.get_state()
+    with Run(tmp_path, {"lr": 2}) as run:
+        run.set_state(saved)
+    assert json.loads((tmp_path / "run.json.1").read_text())["config"] == {"lr": 1}
+    assert record(tmp_path)["config"] == {"lr": 2}

@@ -24,6 +24,7 @@ VERSION = 1
 Status = Literal["running", "finished", "failed"]
 
 _LIBRARIES = "tensorflow", "tensorboard", "numpy", "tf-agents", "gymnasium"
+_HEADER_BYTES = 60
 # A loop may write thousands of rows a second, and the file is replaced at most this often.
 _SECONDS_BETWEEN_SAVES = 1.0
 # A lock of the operating system does not keep out the process that holds it.
@@ -58,10 +59,7 @@ class Folder:
         self.path, self._key = path.resolve(), (os.getpid(), path.resolve())
         self._record = self.path / "run.json"
         self._acquire()
-        names = [each.name for each in self.path.iterdir()]
-        self._has_earlier = any(
-            "tfevents" in x or x.endswith((".jsonl", "run.json")) for x in names
-        )
+        self._has_earlier = self._record.exists() or any(map(_holds_rows, self.path.iterdir()))
         self._earlier_record = self._set_aside()
         self.started = time.time()
         self._config = config
@@ -72,7 +70,8 @@ class Folder:
     def resume(self, started: float) -> None:
         """The run in the folder is this one, which began at `started`."""
         self.started, self._has_earlier = started, False
-        if self._earlier_record is not None and _started(self._earlier_record) == started:
+        same = {"start_time": started, "config": strict_json(self._config)}
+        if self._earlier_record is not None and _says(self._earlier_record, same):
             self._earlier_record.unlink()
         self._earlier_record = None
         self._save("running")
@@ -148,8 +147,16 @@ class Folder:
         self._saved = time.monotonic()
 
 
-def _started(record: Path) -> object:
+def _holds_rows(path: Path) -> bool:
+    """A writer that was made for this run has left at most an event file's header."""
+    if "tfevents" in path.name:
+        return path.is_file() and path.stat().st_size > _HEADER_BYTES
+    return path.suffix == ".jsonl" and path.is_file() and path.stat().st_size > 0
+
+
+def _says(record: Path, entries: Data) -> bool:
     try:
-        return json.loads(record.read_bytes())["start_time"]
+        found = json.loads(record.read_bytes())
+        return all(found[key] == value for key, value in entries.items())
     except (LookupError, TypeError, ValueError):
-        return None
+        return False

@@ -30,7 +30,7 @@ from tf_metrics.writers import MultiWriter, TensorBoardWriter, Writer
 
 _WINDOW = 100
 _NUMBERS = checks.PLAIN_NUMBERS
-_inside_function = tf.inside_function
+_is_eager = tf.executing_eagerly
 
 
 class Run(Stateful, tf.train.experimental.PythonState):
@@ -82,7 +82,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
         if on_non_finite not in ("warn", "raise"):
             wanted = '"warn" or "raise" as `on_non_finite`'
             raise ValueError(checks.expected("Run", wanted, on_non_finite))
-        self.logdir, self._raises = Path(logdir), on_non_finite == "raise"
+        self.logdir, self._raises = Path(logdir).expanduser(), on_non_finite == "raise"
         self._steps, self._pace = py_metrics.EnvironmentSteps(), py_metrics.StepsPerSecond()
         self.metrics = _by_name(
             py_metrics.AverageReturnMetric(buffer_size=_WINDOW),
@@ -100,11 +100,12 @@ class Run(Stateful, tf.train.experimental.PythonState):
         self._windows = self._means.windows
         self._last_step, self._counts_steps, self._paced = -1, True, 0
         self._warned: set[str] = set()
+        self._has_gone_back = False
 
         settings, given = configs.plain(config), None if writers is None else MultiWriter(writers)
         self._folder, self._is_closed = Folder(self.logdir, settings), False
         try:
-            self._writer = given or MultiWriter([TensorBoardWriter(logdir), Terminal()])
+            self._writer = given or MultiWriter([TensorBoardWriter(self.logdir), Terminal()])
             self._writer._describe(self._folder.label, configs.flat(settings))
         except BaseException:
             self._folder.close("failed")
@@ -129,6 +130,8 @@ class Run(Stateful, tf.train.experimental.PythonState):
 
     def observe(self, env: Nest) -> Nest:
         """Wraps a Gymnasium `Env` or `VectorEnv`, so that this run sees each step."""
+        if hasattr(env, "time_step_spec"):
+            raise TypeError("Run.observe is for Gymnasium. On TF-Agents, pass observers=[run].")
         from tf_metrics import gym_wrappers
 
         return gym_wrappers.observe(env, self)
@@ -144,21 +147,12 @@ class Run(Stateful, tf.train.experimental.PythonState):
                 "/". Every element of an array counts. Of text, the last is kept.
             named: More of them, by keyword.
         """
-        if values is None and len(named) == 1 and not _inside_function():
+        if values is None and len(named) == 1 and _is_eager():
             for key, value in named.items():
-                if type(value) in _NUMBERS and (window := self._windows.get(key)) is not None:
-                    window.update(value)
+                if type(value) in _NUMBERS and key in self._windows:
+                    self._windows[key].update(value)
                     return None
-        self._check_open("log")
-        found = logged.leaves(named) + ([] if values is None else logged.leaves(values))
-        if not tf.compat.v1.executing_eagerly_outside_functions():
-            keys = [key for key, _ in found]
-            return bridge.call(
-                lambda *arrays: self._means.add(list(zip(keys, arrays, strict=True))),
-                *(value for _, value in found),
-            )
-        (self._means.add_in_graph if _tracing.is_traced() else self._means.add)(found)
-        return None
+        return self._log(values, named)
 
     @contextlib.contextmanager
     def time(self, key: str) -> Iterator[None]:
@@ -180,6 +174,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
         with self._lock:
             self._check_open("write")
             self._folder.warn_of_earlier_run()
+            self._check_order(number)
             self._pace._advance(self.steps - self._paced)
             self._paced = self.steps
             row = {
@@ -196,7 +191,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
         self._check_finite(row, number)
 
     def close(self) -> None:
-        """Writes what was logged since the last row, and marks the run as finished."""
+        """Writes what has come since the last row, and marks the run as finished."""
         self._close("finished")
 
     def __enter__(self) -> Run:
@@ -221,9 +216,34 @@ class Run(Stateful, tf.train.experimental.PythonState):
         """The metrics to feed, unless a subclass has its own way to pass them a step."""
         return self._fed if type(self).__call__ is Run.__call__ else None
 
+    @tf.autograph.experimental.do_not_convert
+    def _log(self, values: object, named: dict[str, object]) -> tf.Tensor | None:
+        self._check_open("log")
+        if "step" in named:
+            raise TypeError("Run.log takes no step. Log the values, then call write(step).")
+        found = logged.leaves(named) + ([] if values is None else logged.leaves(values))
+        if not tf.compat.v1.executing_eagerly_outside_functions():
+            keys = [key for key, _ in found]
+            return bridge.call(
+                lambda *arrays: self._means.add(list(zip(keys, arrays, strict=True))),
+                *(value for _, value in found),
+            )
+        (self._means.add_in_graph if _tracing.is_traced() else self._means.add)(found)
+        return None
+
     def _check_open(self, method: str) -> None:
         if self._is_closed:
             raise ValueError(f"Run: {method}() after close().")
+
+    def _check_order(self, step: int) -> None:
+        """Readers take a step that does not rise for a correction of the points before it."""
+        if (step < self._last_step or step == self._last_step == 0) and not self._has_gone_back:
+            self._has_gone_back = True
+            alerts.warn(
+                f"Run.write: the step is {step} after {self._last_step}, so this row hides the "
+                "earlier points from there on. Pass a step that rises. The default is the count of "
+                f"environment steps that the run has observed, which is {self.steps}."
+            )
 
     def _check_finite(self, row: dict[str, _results.Point], step: int) -> None:
         for key, value in row.items():
@@ -241,7 +261,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
                 return
             outcome: Status = "failed"
             try:
-                if self._means.has_values:
+                if self._means.has_values or (self._counts_steps and self.steps > self._paced):
                     self._raises &= status == "finished"  # That would hide the first error.
                     step = max(self.steps if self._counts_steps else 0, self._last_step + 1)
                     self.write(step)
@@ -286,7 +306,10 @@ def _by_name(*metrics: Nest) -> dict[str, Nest]:
         if isinstance(metric, type) or not (hasattr(metric, "name") and hasattr(metric, "result")):
             raise TypeError(checks.expected("Run", "metric objects as `metrics`", metric))
         if metric.name in found:
-            raise ValueError(f"Run: two metrics are named {metric.name!r}. Give yours a name=.")
+            raise ValueError(
+                f"Run: two metrics are named {metric.name!r}. Give yours a name=, and it is "
+                "written beside the other."
+            )
         found[metric.name] = metric
     return found
 

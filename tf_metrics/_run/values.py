@@ -33,7 +33,9 @@ def leaves(values: object) -> list[tuple[str, Nest]]:
 
 
 def _is_numbers(items: Nest) -> bool:
-    return bool(items) and all(isinstance(item, int | float | np.generic) for item in items)
+    return bool(items) and all(
+        isinstance(x, int | float) or getattr(x, "shape", None) == () for x in items
+    )
 
 
 class Means:
@@ -61,7 +63,9 @@ class Means:
     def add_in_graph(self, values: list[tuple[str, Nest]]) -> None:
         for key, value in values:
             tensor = tf.convert_to_tensor(
-                value if tf.is_tensor(value) else self._converted(key, value)
+                value
+                if any(map(tf.is_tensor, tf.nest.flatten(value)))
+                else self._converted(key, value)
             )
             if not (tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool):
                 wanted = f"real numbers for {key!r} inside tf.function"

@@ -120,7 +120,7 @@ static PyMethodDef call_definition = {
 
 static PyMethodDef feed_definition = {
     "call", METHOD(feed), METH_FASTCALL | METH_KEYWORDS,
-    "call($self, /, trajectory)\n--\n\nObserves one step of every lane."};
+    "call($self, /, trajectory, *more)\n--\n\nObserves one step of every lane."};
 
 /* As methods of `object`, they can be assigned in the body of any class. */
 int add_calls(PyObject *module) {
