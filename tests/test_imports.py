@@ -46,7 +46,7 @@ def imports_of(folder):
         ("_core", {"_core"}),
         # The engine reaches for `_tf` only once TensorFlow has been imported.
         ("_engine", {"_core", "_engine", "history_buffer", "_tf"}),
-        ("_tf", {"_core", "_compat", "_results", "_stateful", "_tf"}),
+        ("_tf", {"_core", "_compat", "_results", "_stateful", "_tf", "_tracing"}),
     ],
 )
 def test_imports_point_toward_the_core(folder, allowed):
@@ -62,7 +62,7 @@ def test_the_core_needs_numpy_alone():
 
 def test_names_load_lazily():
     assert isinstance(tf_metrics.COMPILED, bool)
-    named = set(tf_metrics.__all__) - {"COMPILED"}
+    named = set(tf_metrics.__all__) - {"COMPILED", "EMPTY"}
     assert all(getattr(tf_metrics, name).__name__ == name for name in named)
     with pytest.raises(AttributeError, match="no attribute 'nothing'"):
         _ = tf_metrics.nothing

@@ -92,10 +92,7 @@ class Lanes:
     def snapshot(
         self,
     ) -> tuple[int, int, bool, Array, Floats, list[tuple[Label | None, list[WindowSnapshot]]], Any]:
-        """Copies `steps`, `episodes`, `shown_mid`, lengths, totals, windows and `note` at once.
-
-        Where every column is a plain sum, nothing depends on the lengths, and they may be stale.
-        """
+        """Copies `steps`, `episodes`, `shown_mid`, lengths, totals, windows and `note` at once."""
 
 def call(self: object, /, *args: Nest, **named: Nest) -> Nest:
     """A `__call__`: `self.call` for a step of arrays outside a trace, and else `self._forward`."""

@@ -15,7 +15,7 @@ from tf_metrics._engine.reference.atomic import LOCK, Change, commit
 from tf_metrics._engine.reference.window import Window
 
 _SUM, _MEAN, _MIN, _MAX, _END = range(len(rules.OVERS))
-_ARRAY = np.ndarray
+_ARRAY, _ONE = np.ndarray, np.array(1, np.int64)
 _INTS: dict[object, np.dtype[Any]] = {
     np.dtype(np.int32): np.dtype(np.uint32),
     np.dtype(np.int64): np.dtype(np.uint64),
@@ -60,7 +60,6 @@ def _events(now: Array, then: Array, shown_mid: bool) -> _Events | None:
 class Lanes:
     _overs: bytes
     _lengths: Array
-    _needs_lengths: bool
     totals: Floats
     windows: dict[Label | None, Any]
     note: Any
@@ -168,10 +167,8 @@ class Lanes:
     ) -> tuple[Array, list[list[float]]]:
         """Updates `totals`. Returns the new lengths, and each column's values of ended episodes."""
         first, idle, ended, *_ = events
-        lengths, found = before, []
-        if self._needs_lengths:
-            lengths = before + 1
-            lengths[first] = 1
+        lengths, found = before + _ONE, []
+        lengths[first] = _ONE
         with np.errstate(all="ignore"):
             for column, over in enumerate(self._overs):
                 total, value = totals[column], columns[column]
@@ -191,8 +188,10 @@ class Lanes:
                     last = total[ended]
                     found.append((last / lengths[ended] if over == _MEAN else last).tolist())
                     total[ended] = 0.0
-        if self._needs_lengths:
-            lengths[idle], lengths[ended] = before[idle], 0
+        if len(idle):
+            lengths[idle] = before[idle]
+        if len(ended):
+            lengths[ended] = 0
         return lengths, found
 
     def arrange(
@@ -208,10 +207,7 @@ class Lanes:
             raise ValueError("the shapes disagree")
         new = {"_overs": overs, "_lengths": counts, "totals": sums, "windows": windows}
         with LOCK:
-            needs_lengths = self._discount != 1 or any(overs)
-            vars(self).update(
-                new, _needs_lengths=needs_lengths, lanes=len(counts), note=note, ready=False
-            )
+            vars(self).update(new, lanes=len(counts), note=note, ready=False)
 
     def snapshot(self) -> tuple[Any, ...]:
         with LOCK:
