@@ -63,7 +63,9 @@ def test_a_group_is_one_observer(tf_world):
     group = metric_utils.MetricsGroup(
         [tf_metrics.NumberOfEpisodes(), py_metrics.EnvironmentSteps()]
     )
-    tf.function(dynamic_episode_driver.DynamicEpisodeDriver(*tf_world, [group], None, 2).run)()
+    tf.function(dynamic_episode_driver.DynamicEpisodeDriver(*tf_world, [group], None, 2).run)(
+        tf_world[0].reset()
+    )
     assert group.results() == {"NumberOfEpisodes": 2, "EnvironmentSteps": 6}
     assert metric_utils.eager_compute([group], *tf_world)["EnvironmentSteps"] == 3
 

@@ -68,7 +68,9 @@ def test_it_is_an_observer(start, kind):
     else:
         env = tf_py_environment.TFPyEnvironment(env)
         policy = random_tf_policy.RandomTFPolicy(env.time_step_spec(), env.action_spec())
-        tf.function(dynamic_episode_driver.DynamicEpisodeDriver(env, policy, [run], None, 4).run)()
+        tf.function(dynamic_episode_driver.DynamicEpisodeDriver(env, policy, [run], None, 4).run)(
+            env.reset()
+        )
     run.write()
     ((step, row),) = rows
     assert row.pop("Metrics/StepsPerSecond") > 0

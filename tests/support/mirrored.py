@@ -171,7 +171,9 @@ def test_a_driver_outside_strategy_run(wrap):
     with STRATEGY.scope():
         metrics = [tf_metrics.AverageReturnMetric(), tf_metrics.EnvironmentSteps()]
         group = metric_utils.MetricsGroup(metrics)
-        wrap(dynamic_episode_driver.DynamicEpisodeDriver(env, policy, [group], None, 2).run)()
+        wrap(dynamic_episode_driver.DynamicEpisodeDriver(env, policy, [group], None, 2).run)(
+            env.reset()
+        )
     assert list(read(group).values()) == [6, 6]
 
 
