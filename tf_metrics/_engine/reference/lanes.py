@@ -15,7 +15,9 @@ from tf_metrics._engine.reference.atomic import LOCK, Change, commit
 from tf_metrics._engine.reference.window import Window
 
 _SUM, _MEAN, _MIN, _MAX, _END = range(len(rules.OVERS))
-_ARRAY, _ONE = np.ndarray, np.array(1, np.int64)
+_ARRAY = np.ndarray
+# NumPy takes these sooner than Python's numbers.
+_ZERO, _NONE, _ONE = np.array(0.0), np.array(0, np.int64), np.array(1, np.int64)
 _INTS: dict[object, np.dtype[Any]] = {
     np.dtype(np.int32): np.dtype(np.uint32),
     np.dtype(np.int64): np.dtype(np.uint64),
@@ -46,7 +48,8 @@ def _events(now: Array, then: Array, shown_mid: bool) -> _Events | None:
     if key != known:
         if not now.ndim:
             now, then = now[None], then[None]
-        highest = np.maximum(now.view(_INTS[now.dtype]), then.view(_INTS[now.dtype]))
+        unsigned = _INTS[now.dtype]
+        highest = np.maximum(now.view(unsigned), then.view(unsigned))
         if highest[highest.argmax()] > rules.LAST:
             return None
         live, first, last, shown_mid = rules.marks(now, then, shown_mid)
@@ -166,14 +169,17 @@ class Lanes:
         self, events: _Events, before: Array, totals: Floats, columns: Sequence[Nest]
     ) -> tuple[Array, list[list[float]]]:
         """Updates `totals`. Returns the new lengths, and each column's values of ended episodes."""
-        first, idle, ended, *_ = events
-        lengths, found = before + _ONE, []
-        lengths[first] = _ONE
+        first, idle, ended, _, any_ended, _, _ = events
+        lengths, found, any_first, any_idle = before + _ONE, [], len(first), len(idle)
+        if any_first:
+            lengths[first] = _ONE
         with np.errstate(all="ignore"):
             for column, over in enumerate(self._overs):
                 total, value = totals[column], columns[column]
-                total[first] = 0.0
-                paused = total[idle]
+                if any_first:
+                    total[first] = _ZERO
+                if any_idle:
+                    paused = total[idle]
                 if over <= _MEAN:
                     total += (
                         value if self._discount == 1 else value * self._discount ** (lengths - 1)
@@ -183,15 +189,16 @@ class Lanes:
                 else:
                     extreme = (np.minimum if over == _MIN else np.maximum)(total, value)
                     total[:] = np.where(lengths == 1, np.float64(value), extreme)
-                total[idle] = paused
-                if len(ended):
+                if any_idle:
+                    total[idle] = paused
+                if any_ended:
                     last = total[ended]
                     found.append((last / lengths[ended] if over == _MEAN else last).tolist())
-                    total[ended] = 0.0
-        if len(idle):
+                    total[ended] = _ZERO
+        if any_idle:
             lengths[idle] = before[idle]
-        if len(ended):
-            lengths[ended] = 0
+        if any_ended:
+            lengths[ended] = _NONE
         return lengths, found
 
     def arrange(
