@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import signal
 import sys
 import threading
 
@@ -10,42 +9,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.support.interrupts import moments, needs_a_timer, until_ctrl_c
 from tests.support.steps import FIRST, LAST, MID, feed, step
 from tf_metrics import HistoryBuffer, py_metrics
 from tf_metrics.reporting import EpisodeCollector
 
 LENGTH = 20
-needs_a_timer = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="There is no timer.")
 
 
 def one_episode(lanes):
     types = [(FIRST, MID), *[(MID, MID)] * (LENGTH - 2), (MID, LAST)]
     return [step([now] * lanes, [then] * lanes) for now, then in types]
-
-
-def until_ctrl_c(action, seconds):
-    """Calls `action(0)`, `action(1)` and so on. Returns how many calls are known to have ended."""
-    done, pressed = 0, []
-
-    def press(*_):
-        pressed.append(True)  # Python drops an exception that lands in a finaliser.
-        raise KeyboardInterrupt
-
-    previous = signal.signal(signal.SIGALRM, press)
-    try:
-        with contextlib.suppress(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, seconds)
-            while not pressed:
-                action(done)
-                done += 1
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
-    return done
-
-
-def moments(count):
-    return np.random.default_rng(0).uniform(1e-5, 2e-3, count)
 
 
 def returns(**settings):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.py_metrics.test_interruptions import moments, needs_a_timer, until_ctrl_c
+from tests.support.interrupts import moments, needs_a_timer, until_ctrl_c
 from tf_metrics import EMPTY, MetricsLogger
 from tf_metrics.reporting import CollectMetrics, EpisodeRecord, summarize_episodes
 
