@@ -1,4 +1,4 @@
-"""Values on their way to a terminal or to JSON. It imports no NumPy, so `--help` stays quick."""
+"""Values on their way to a terminal, a spreadsheet or JSON. It imports no NumPy, for `--help`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,17 @@ def printable(text: str) -> str:
 def encodable(text: str) -> str:
     """Spells out lone surrogates, as in an undecodable file name. UTF-8 cannot hold them."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def for_spreadsheet(text: str) -> str:
+    """Leads what a spreadsheet would take for a formula with an apostrophe."""
+    is_formula = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(tuple("=+-@"))
+    return "'" + text if is_formula else text
+
+
+def from_spreadsheet(text: str) -> str:
+    """Reverses `for_spreadsheet`."""
+    return text[1:] if for_spreadsheet(text[1:]) == text else text
 
 
 def cell(value: object) -> str:

@@ -26,3 +26,4 @@ Lanes: TypeAlias = chosen.Lanes
 call, feed = chosen.call, chosen.feed
 call_each, feed_numbers = chosen.call_each, chosen.feed_numbers
 detect_tracing = chosen.detect_tracing
+checksum, scan_events = chosen.checksum, chosen.scan_events

@@ -112,3 +112,19 @@ def detect_tracing(
     probe: Callable[[], object], outside: object, confirm: Callable[[], bool], /
 ) -> None:
     """In this thread nothing is traced while `probe()` is `outside`. Otherwise `confirm()` says."""
+
+def checksum(data: bytes, /) -> int:
+    """The masked CRC-32C that an event file stores."""
+
+def scan_events(
+    data: bytes,
+    sink_of: Callable[[bytes, bytes | None], bytearray | None],
+    other: Callable[[bytes, int, int], object],
+    /,
+) -> int:
+    """Reads the records of an event file up to one that is partial or damaged. Returns their size.
+
+    A point is appended, as int64 step, float64 value and float64 time, to `sink_of(tag, plugin)`,
+    unless that is None. Only a tensor has a plugin. An event that the kernel declines goes to
+    `other(event, values_done, offset)`. The reference declines them all.
+    """

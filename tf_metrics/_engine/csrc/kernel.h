@@ -1,4 +1,4 @@
-/* What the kernel's files share. reference.py is their twin in NumPy, and kernel.pyi their types.
+/* What the kernel's files share. reference/ is their twin in NumPy, and kernel.pyi their types.
  *
  * The rule of this code: whatever can fail or run Python comes first, and only then is state
  * changed. The GIL is held throughout, so neither a signal nor a thread sees half a step.
@@ -139,5 +139,9 @@ PyObject *feed_numbers(PyObject *module, PyObject *const *args, Py_ssize_t count
 /* calls.c */
 
 int add_calls(PyObject *module);
+
+/* events.c */
+
+int add_events(PyObject *module);
 
 #endif

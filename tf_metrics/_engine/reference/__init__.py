@@ -4,7 +4,18 @@ kernel.pyi says what each name does.
 """
 
 from tf_metrics._engine.reference.calls import call, call_each, detect_tracing, feed, feed_numbers
+from tf_metrics._engine.reference.events import checksum, scan_events
 from tf_metrics._engine.reference.lanes import Lanes
 from tf_metrics._engine.reference.window import Window
 
-__all__ = ["Lanes", "Window", "call", "call_each", "detect_tracing", "feed", "feed_numbers"]
+__all__ = [
+    "Lanes",
+    "Window",
+    "call",
+    "call_each",
+    "checksum",
+    "detect_tracing",
+    "feed",
+    "feed_numbers",
+    "scan_events",
+]
