@@ -43,13 +43,13 @@ def groups(tmp_path, monkeypatch):
 
 def test_summary():
     assert run("summary a --runs '[23]'").stdout.splitlines() == [
-        "run  tag     last  best  count  last step",
-        "2    return     2    50      3         20",
-        "3    return     3    50      3         20",
+        "run  tag     last  lowest  highest  count  last step",
+        "2    return     2       0       50      3         20",
+        "3    return     3       0       50      3         20",
     ]
     log("c", [3, math.nan, 1, math.nan], "\x1b[2Jloss")
     (row,) = data("summary c --lower-is-better")["rows"]
-    assert (row["last"], row["best"], row["count"]) == ("NaN", 1, 4)
+    assert [row[key] for key in ("last", "lowest", "highest", "best")] == ["NaN", 1, 3, 1]
     assert r"\x1b[2Jloss" in run("summary c").stdout
 
 
@@ -85,8 +85,8 @@ def test_what_makes_a_comparison_unfair_is_said_once():
     said = run("compare a c --tag return").stderr.splitlines()
     assert len(said) == 3
     assert "1 of 3 runs lack the tag" in said[0]
-    assert "fewer than 10 runs" in said[1]
-    assert "pass --step 10" in said[2]
+    assert "fewer than 10 runs" in said[2]
+    assert "pass --step 10" in said[1]
 
 
 def test_last_points_that_span_unlike_stretches_are_warned_of():

@@ -6,8 +6,6 @@ import pytest
 from scipy import stats
 
 from tf_metrics.compare import (
-    _seeds,
-    _verdict,
     confidence_interval,
     iqm,
     optimality_gap,
@@ -130,19 +128,3 @@ def test_too_few_runs_are_warned_of():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
-
-
-@pytest.mark.parametrize(("sizes", "error"), [((3, 3), 1e-12), ((4, 7), 1e-12), ((12, 15), 0.01)])
-def test_the_p_value_against_scipy(sizes, error):
-    a, b = (np.random.default_rng(n).normal(i / 2, 1, n) for i, n in enumerate(sizes))
-    wanted = stats.mannwhitneyu(a, b, method="exact").pvalue
-    assert _verdict.p_value(a, b, 20_000, 0) == pytest.approx(wanted, abs=error)
-
-
-@pytest.mark.filterwarnings("ignore:With fewer than")
-@pytest.mark.parametrize(("runs", "groups"), [(3, 2), (5, 2), (6, 3)])
-def test_equal_groups_are_seldom_told_apart(runs, groups):
-    rng, method = np.random.default_rng(0), _seeds.Method("iqm", 0.95, 1000, 0)
-    trials = [dict(enumerate(rng.normal(size=(groups, runs)))) for _ in range(300)]
-    verdicts = [{each["verdict"] for each in _verdict.judge(t, method)} for t in trials]
-    assert np.mean([bool(found & {"better", "worse"}) for found in verdicts]) <= 0.06

@@ -33,8 +33,6 @@ def test_each_agrees_with_numpy(name):
         rows = np.random.default_rng(size).normal(size=(3, size))
         wanted = [PLAIN[name](row) for row in rows]
         np.testing.assert_allclose([statistic.of(row.copy()) for row in rows], wanted)
-        if statistic.of_rows:
-            np.testing.assert_allclose(statistic.of_rows(rows.copy()), wanted)
 
 
 @pytest.mark.parametrize("name", [*PLAIN, np.ptp])

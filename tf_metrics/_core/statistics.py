@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -37,7 +36,6 @@ class Statistic:
 
     Attributes:
         of: Takes a float64 vector that is not empty, oldest first, and may reorder it.
-        of_rows: The same along the last axis of an array, where resampling needs that to be quick.
         condense: Returns as few terms as give the same statistic.
         of_terms: Takes such terms, and the count of values. By default the terms are the values.
         is_lifetime: Whether it covers evicted values too. A window then gives its sum as one term.
@@ -45,7 +43,6 @@ class Statistic:
     """
 
     of: Callable[[Floats], Nest]
-    of_rows: Callable[[Floats], Nest] | None = None
     condense: Callable[[Terms], Terms] = lambda terms: terms
     of_terms: Callable[[Terms, int], float] | None = None
     is_lifetime: bool = False
@@ -109,18 +106,11 @@ def _median(values: Floats) -> float:
     return values.item(half) if odd else (values.item(half - 1) + values.item(half)) / 2
 
 
-def _median_of_rows(rows: Floats) -> Nest:
-    rows.sort()
-    size = rows.shape[-1]
-    return rows[..., (size - 1) // 2 : size // 2 + 1].mean(axis=-1)
-
-
-def _iqm_of_rows(rows: Floats) -> Nest:
+def _iqm(values: Floats) -> float:
     """A quarter of the values, rounded down, is dropped from each end."""
-    rows.sort()
-    size = rows.shape[-1]
-    middle = rows[..., size // 4 : size - size // 4].mean(axis=-1)
-    return np.where(np.isnan(rows[..., -1]), np.nan, middle)
+    values.sort()
+    cut = len(values) // 4
+    return math.nan if math.isnan(values[-1]) else float(values[cut : len(values) - cut].mean())
 
 
 def quantiles(values: Floats, levels: Sequence[float]) -> list[float]:
@@ -145,17 +135,17 @@ def _extreme(ufunc: np.ufunc) -> Statistic:
 
 
 TABLE: dict[str, Statistic] = {
-    "mean": Statistic(_mean, functools.partial(np.mean, axis=-1), _exact_terms, _exact_mean),
-    "median": Statistic(_median, _median_of_rows),
+    "mean": Statistic(_mean, _exact_terms, _exact_mean),
+    "median": Statistic(_median),
     "min": _extreme(np.minimum),
     "max": _extreme(np.maximum),
     "std": Statistic(_std),
-    "iqm": Statistic(lambda values: float(_iqm_of_rows(values)), _iqm_of_rows),
+    "iqm": Statistic(_iqm),
     "sum": Statistic(
-        lambda values: exact_sum(values.tolist()), None, _exact_terms, lambda t, _: exact_sum(t)
+        lambda values: exact_sum(values.tolist()), _exact_terms, lambda t, _: exact_sum(t)
     ),
     "latest": Statistic(lambda values: values.item(-1), condense=lambda terms: terms[-1:]),
-    "global_avg": Statistic(_mean, None, _exact_terms, _exact_mean, is_lifetime=True),
+    "global_avg": Statistic(_mean, _exact_terms, _exact_mean, is_lifetime=True),
     "histogram": Statistic(lambda values: values),
 }
 HISTOGRAM = TABLE["histogram"]

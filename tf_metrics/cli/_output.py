@@ -4,18 +4,12 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tf_metrics._core import text
 from tf_metrics._core.types import Data
-from tf_metrics.compare._seeds import Method, score_name
-
-_VERDICTS = {
-    "better": "{group} is better than {baseline}",
-    "worse": "{group} is worse than {baseline}",
-    "no clear difference": "These runs show no clear difference between {group} and {baseline}",
-    "too few runs": "There are too few runs to tell {group} from {baseline}",
-}
+from tf_metrics.compare._drawing import words
+from tf_metrics.compare._studying.scores import Scoring
 
 
 def as_json(outcome: Data) -> str:
@@ -23,45 +17,49 @@ def as_json(outcome: Data) -> str:
 
 
 def summary(outcome: Data) -> str:
-    rows = outcome["rows"]
-    return _table([key.replace("_", " ") for key in rows[0]], (row.values() for row in rows))
+    keys = "run", "tag", "last", "lowest", "highest", "count", "last_step"
+    rows = ([row[key] for key in keys] for row in outcome["rows"])
+    return _table([key.replace("_", " ") for key in keys], rows)
 
 
 def aggregate(outcome: Data) -> str:
-    rows = ((each["tag"], len(each["runs"]), each["points"]) for each in outcome["tags"])
+    rows = [(e["out"], e["tag"], len(e["runs"]), e["points"]) for e in outcome["tags"]]
+    skip = all(row[0] == outcome["out"] for row in rows)
+    table = _table(["folder", "tag", "runs", "points"][skip:], (row[skip:] for row in rows))
     command = f"tensorboard --logdir {shlex.quote(text.printable(outcome['out']))}"
-    return (
-        f"{_table(['tag', 'runs', 'points'], rows)}\n\n"
-        f"Wrote the {_method(outcome)}. See the Custom Scalars tab of:\n  {command}"
-    )
+    return f"{table}\n\nWrote the {_interval(outcome)}. See the Custom Scalars tab of:\n  {command}"
 
 
 def compare(outcome: Data) -> str:
     keys = "name", "runs", "estimate", "low", "high"
     rows = ([group[key] for key in keys] for group in outcome["groups"])
-    score = score_name(outcome["last"], outcome["step"])
-    p = "corrected p" if len(outcome["comparisons"]) > 1 else "p"
+    score = Scoring(outcome["last"], outcome["step"])
+    tasks = f" over {len(outcome['tasks'])} tasks" * (len(outcome["tasks"]) > 1)
     lines = [
-        f"{text.printable(outcome['tag'])}: {score}, {_method(outcome)}\n",
+        f"{text.printable(outcome['tag'])}: {score}, {_interval(outcome)}{tasks}\n",
         _table(["group", "runs", "score", "low", "high"], rows),
     ]
-    for each in outcome["comparisons"]:
-        chance = "P({group} beats {baseline}) = {probability_of_improvement:.2f}"
-        lines.append("")
-        for line in (
-            chance + ", from {low:.2f} to {high:.2f}",
-            _VERDICTS[each["verdict"]] + f" ({p} = {each['p_value']:.2g}).",
-        ):
-            lines.append(text.printable(line.format(**each)))
-    return "\n".join(lines)
+    return "\n".join([*lines, *_verdicts(outcome["comparisons"])])
 
 
 def export(outcome: Data) -> str:
     return f"Wrote {outcome['rows']:,} rows to {text.printable(outcome['out'])}."
 
 
-def _method(outcome: Data) -> Method:
-    return Method._make(outcome[field] for field in Method._fields)
+def _interval(outcome: Data) -> str:
+    return words.interval(outcome["statistic"], outcome["confidence"])
+
+
+def _verdicts(comparisons: Sequence[Data]) -> Iterator[str]:
+    p = "corrected p" if len(comparisons) > 1 else "p"
+    for each in comparisons:
+        chance = "P({group} beats {baseline}) = {probability_of_improvement:.2f}"
+        yield ""
+        for line in (
+            chance + ", from {low:.2f} to {high:.2f}",
+            words.VERDICTS[each["verdict"]] + f" ({p} = {each['p_value']:.2g}).",
+        ):
+            yield text.printable(line.format(**each))
 
 
 def _table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

@@ -2,187 +2,198 @@
 
 from __future__ import annotations
 
-import fnmatch
-import math
+import dataclasses
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tqdm
 
 from tf_metrics._core import alerts
 from tf_metrics._core.types import Data
-from tf_metrics.compare import _board, _csv, _figure, _names, _runs, _seeds, _verdict
-from tf_metrics.compare._bootstrap import ENOUGH_RUNS
-from tf_metrics.compare._curves import Curve
-from tf_metrics.compare._runs import Run
-from tf_metrics.compare._seeds import Method
-from tf_metrics.compare._verdict import Group
+from tf_metrics.compare import _progress
+from tf_metrics.compare._drawing import board, comparison, style, words
+from tf_metrics.compare._drawing import points as tidy
+from tf_metrics.compare._estimating import bands, verdicts
+from tf_metrics.compare._estimating.bootstrap import ENOUGH_RUNS, STATISTICS, Bootstrap
+from tf_metrics.compare._estimating.tables import Table
+from tf_metrics.compare._reading import finding
+from tf_metrics.compare._studying import frames, loading, scaling, seeds
+from tf_metrics.compare._studying.scores import Scoring
+from tf_metrics.compare._studying.study import Study, complete_groups
 
 Names = Sequence[str]
-# A bar shows on a terminal alone, and only for work that takes a while.
-_BAR: dict[str, Any] = {"delay": 1, "disable": None, "leave": False}
 _PLOT_POINTS, _PLOT_REPS = 500, 2000
-# Runs whose last steps differ by more than this share are not of one length.
-_SAME_LENGTH = 0.05
-# Nor are stretches of steps that differ by more than this factor.
-_SAME_SPAN = 2
 
 
-def summary(logdir: Path, tags: Names, patterns: Names, lower_is_better: bool) -> Data:
-    runs = _read(_find(logdir, patterns))
-    chosen = _seeds.tags_of(str(logdir), runs, tags)
-    best = np.fmin if lower_is_better else np.fmax
-    rows = [
-        {
-            "run": name,
-            "tag": tag,
-            "last": float(run[tag].values[-1]),
-            "best": float(best.reduce(run[tag].values)),
-            "count": len(run[tag].steps),
-            "last_step": int(run[tag].steps[-1]),
-        }
-        for name, run in runs.items()
-        for tag in chosen
-        if tag in run
-    ]
+def summary(logdir: Path, tags: Names, lower_is_better: bool, **reading: Any) -> Data:
+    study, rows = _load(logdir, tags, **reading), []
+    chosen = _each_tag(study, tags)
+    for run in sorted(study.runs, key=lambda run: run.name):
+        for tag in filter(run.curves.__contains__, chosen):
+            steps, values, _ = run.curves[tag]
+            lowest, highest = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+            rows.append(
+                {
+                    "run": run.name,
+                    "tag": tag,
+                    "last": float(values[-1]),
+                    "lowest": lowest,
+                    "highest": highest,
+                    "best": lowest if lower_is_better else highest,
+                    "count": len(steps),
+                    "last_step": int(steps[-1]),
+                }
+            )
     return {"rows": rows}
 
 
 def aggregate(
-    logdir: Path, out: Path, tags: Names, patterns: Names, points: int, **settings: Any
+    logdir: Path, out: Path, tags: Names, points: int, statistic: str, **options: Any
 ) -> Data:
-    method, files = Method(**settings), _find(logdir, patterns)
-    _board.check_folder(out)
-    if all(paths[0].suffix == _runs.AGGREGATE_SUFFIX for paths in files.values()):
+    bootstrap = _bootstrap(options)
+    found = finding.find(logdir, warn=lambda message: None).values()
+    if found and all(map(finding.is_aggregate, found)):
         raise ValueError(f"{logdir} holds only aggregates. Pass the folder of the seeds.")
-    runs = _read(files)
-    chosen = _seeds.tags_of(str(logdir), runs, tags)
-    curves = {tag: _seeds_of(logdir, runs, tag, patterns) for tag in chosen}
-    bands = {
-        tag: _seeds.band(tag, curves[tag].values(), method, points)
-        for tag in tqdm.tqdm(chosen, "Resampling", unit="tag", **_BAR)
-    }
-    if (fewest := min(map(len, curves.values()))) < ENOUGH_RUNS:
+    study = _load(logdir, tags, **options)
+    is_named = (
+        study.methods != [loading.default_method(logdir)],
+        study.tasks != [frames.UNNAMED["task"]],
+    )
+    work = []
+    for tag in _each_tag(study, tags):
+        for method, tasks in seeds.group(study.runs, [tag], study.on_doubt).items():
+            for task, own in tasks.items():
+                levels = [
+                    label for label, is_so in zip((method, task), is_named, strict=True) if is_so
+                ]
+                work.append((out.joinpath(*map(board.folder_name, levels)), tag, own))
+        seeds.warn_of_lacking(seeds.alike(study.runs, tag), [tag])
+    folders: dict[Path, dict[str, bands.Band]] = {folder: {} for folder, _, _ in work}
+    for folder in folders:
+        board.check_folder(folder)
+    written = []
+    with _progress.bar("Resampling", len(work), "band", True) as advance:
+        for folder, tag, own in work:
+            curves = [seed.curve for seed in own]
+            bands.warn_if_spoiled(tag, curves)
+            band = folders[folder][tag] = bands.band(
+                [curves], STATISTICS[statistic], bootstrap, points
+            )
+            names = [seed.run.name for seed in own]
+            written.append(
+                {"out": str(folder), "tag": tag, "runs": names, "points": len(band.steps)}
+            )
+            advance(1)
+    if (fewest := min(len(own) for _, _, own in work)) < ENOUGH_RUNS:
         alerts.warn(
             f"With fewer than {ENOUGH_RUNS} runs a band is too narrow to trust, "
             f"and here a tag has {fewest}."
         )
-    _board.write(out, bands)
-    written = [
-        {"tag": tag, "runs": list(curves[tag]), "points": len(band.steps)}
-        for tag, band in bands.items()
-    ]
-    return {"out": str(out), **method._asdict(), "tags": written}
+    for folder, each in folders.items():
+        board.write(folder, each)
+    written.sort(key=lambda each: str(each["out"]))
+    return {"out": str(out), **_asked(statistic, bootstrap), "tags": written}
 
 
 def compare(
     groups: Sequence[Path],
-    tag: str,
-    plot: Path | None,
-    last: int,
+    tags: Names,
+    last: str,
     step: int | None,
+    baseline: str | None,
+    plot: Path | None,
     lower_is_better: bool,
-    patterns: Names,
-    **settings: Any,
+    statistic: str,
+    **options: Any,
 ) -> Data:
-    method = Method(**settings)
+    bootstrap, scoring, of = _bootstrap(options), Scoring(last, step), STATISTICS[statistic]
     if plot:
-        _figure.check_format(plot)
-    curves = _read_groups(groups, tag, patterns)
-    described, scores = [], {}
-    for (name, seeds), path in zip(curves.items(), groups, strict=True):
-        finals = {
-            run: _seeds.final_score(str(path / run), c, last, step) for run, c in seeds.items()
-        }
-        values = np.array(list(finals.values()))
-        estimate, low, high = method.estimate(values)
-        described.append(
-            Group(name=name, runs=len(finals), estimate=estimate, low=low, high=high, scores=finals)
-        )
-        scores[name] = -values if lower_is_better else values
-    _warn_if_unlike(curves, last, step)
+        style.check_format(plot)
+    study = _load_all(groups, tags, options)
+    methods = complete_groups(study, tags)
+    tables = scoring.tables(methods)
+    bootstrap.warn_if_few(tables.values())
+    scaling.warn_if_unlike(
+        study.tasks, tables.values(), "Use `tf-metrics report` with --normalize."
+    )
+    described = []
+    for name, table in tables.items():
+        ((value, low, high),) = bootstrap.estimates(table, [of])
+        runs = [seed.run.name for own in methods[name].values() for seed in own]
+        scores = dict(zip(runs, table.values.tolist(), strict=True))
+        estimate = {"estimate": value, "low": low, "high": high}
+        described.append({"name": name, "runs": len(runs), **estimate, "scores": scores})
+    if lower_is_better:
+        tables = {name: Table(-table.values, table.sizes) for name, table in tables.items()}
+    if baseline and baseline not in tables and Path(baseline) in groups:
+        baseline = _names(groups)[groups.index(Path(baseline))]
+    comparisons = verdicts.judge(tables, bootstrap, baseline)
     if plot:
-        quick = method._replace(reps=min(method.reps, _PLOT_REPS))
-        bands = {n: _seeds.band(tag, c.values(), quick, _PLOT_POINTS) for n, c in curves.items()}
-        label = f"{_seeds.score_name(last, step).capitalize()},\n{method}"
-        _figure.draw(plot, tag, label, described, bands)
-    verdicts = _verdict.judge(scores, method)
-    asked = {"tag": tag, "last": last, "step": step, **method._asdict()}
-    return {**asked, "groups": described, "comparisons": verdicts}
-
-
-def export(logdir: Path, out: Path, tags: Names, patterns: Names) -> Data:
-    files = _find(logdir, patterns)
-    inputs = (path for paths in files.values() for path in paths)
-    if _runs.is_log(out.resolve()) or (out.exists() and any(map(out.samefile, inputs))):
-        raise ValueError(f"{out} is, or would be read as, a log. Give --out a .csv file.")
-    runs = _read(files)
-    return {"out": str(out), "rows": _csv.write(out, runs, _seeds.tags_of(str(logdir), runs, tags))}
-
-
-def _warn_if_unlike(groups: dict[str, dict[str, Curve]], last: int, step: int | None) -> None:
-    """Warns if the scores are taken from different stretches of training."""
-    ends = [int(curve.steps[-1]) for seeds in groups.values() for curve in seeds.values()]
-    if step is None and not math.isclose(min(ends), max(ends), rel_tol=_SAME_LENGTH):
-        alerts.warn(
-            f"The runs end between the steps {min(ends)} and {max(ends)}. "
-            f"To score them alike, pass --step {min(ends)}."
-        )
-    spans = {
-        name: float(np.mean([np.ptp(_seeds.until(c, step).steps[-last:]) for c in seeds.values()]))
-        for name, seeds in groups.items()
+        lines, quick = {}, bootstrap.at_most(_PLOT_REPS)
+        for name, tasks in methods.items():
+            curves = [[seed.curve for seed in own] for own in tasks.values()]
+            bands.warn_if_spoiled(name, [curve for own in curves for curve in own])
+            lines[name] = bands.band(bands.shared_stretch(curves), of, quick, _PLOT_POINTS)
+        label = f"{str(scoring).capitalize()},\n{words.interval(statistic, bootstrap.confidence)}"
+        comparison.draw(plot, tags[0], label, described, lines)
+    score = {"tag": tags[0], "last": scoring.last, "step": step, "tasks": study.tasks}
+    return {
+        **score,
+        **_asked(statistic, bootstrap),
+        "groups": described,
+        "comparisons": comparisons,
     }
-    short, long = min(spans, key=spans.__getitem__), max(spans, key=spans.__getitem__)
-    if spans[long] > _SAME_SPAN * spans[short]:
-        alerts.warn(
-            f"--last {last} spans {spans[short]:,.0f} steps in {short} and {spans[long]:,.0f} in "
-            f"{long}, since they log at different rates."
-        )
 
 
-def _find(logdir: Path, patterns: Names) -> dict[str, list[Path]]:
-    found = _runs.find(logdir)
-    chosen = {
-        name: files
-        for name, files in found.items()
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns or "*")
-    }
-    if not chosen:
-        example = next(iter(found))
-        raise ValueError(f"No run of {logdir} matches --runs. They have names such as {example!r}.")
-    return chosen
+def export(logdir: Path, out: Path, tags: Names, **reading: Any) -> Data:
+    if finding.is_log(out.resolve()):
+        raise ValueError(f"{out} is, or would be read as, a log. Give --out another .csv file.")
+    study = _load(logdir, tags, **reading)
+    if out.exists() and any(out.samefile(path) for run in study.runs for path in run.files):
+        raise ValueError(f"{out} is a log that this command reads. Give --out another .csv file.")
+    runs = {run.name: run.curves for run in sorted(study.runs, key=lambda run: run.name)}
+    return {"out": str(out), "rows": tidy.write(out, runs, _each_tag(study, tags))}
 
 
-def _read(files: dict[str, list[Path]]) -> dict[str, Run]:
-    size = sum(path.stat().st_size for paths in files.values() for path in paths)
-    with tqdm.tqdm(desc="Reading", total=size, unit="B", unit_scale=True, **_BAR) as bar:
-        return {name: _runs.read_files(paths, bar.update) for name, paths in files.items()}
+def _bootstrap(options: dict[str, Any]) -> Bootstrap:
+    """Takes its options out of the others, which are then those of `_load`."""
+    fields = (field.name for field in dataclasses.fields(Bootstrap))
+    return Bootstrap(**{name: options.pop(name) for name in fields if name in options})
 
 
-def _seeds_of(logdir: Path, runs: dict[str, Run], tag: str, patterns: Names) -> dict[str, Curve]:
-    curves = _seeds.curves_of(runs, tag)
-    if not patterns:
-        _names.check_seeds(str(logdir), tag, curves)
-    return curves
+def _asked(statistic: str, bootstrap: Bootstrap) -> Data:
+    confidence, reps, seed, _ = dataclasses.astuple(bootstrap)
+    return {"statistic": statistic, "confidence": confidence, "reps": reps, "seed": seed}
 
 
-def _read_groups(groups: Sequence[Path], tag: str, patterns: Names) -> dict[str, dict[str, Curve]]:
-    """Returns the seeds of each group. It is named by its folder, or if need be by its path."""
-    names = [path.absolute().name for path in groups]
-    if len(set(names)) < len(names):
-        names = [str(path) for path in groups]
-    if len(set(names)) < len(names):
-        raise ValueError(f"{max(names, key=names.count)} is given twice.")
-    files, curves = [_find(path, patterns) for path in groups], {}
-    for name, path, found in zip(names, groups, files, strict=True):
-        runs = _read(found)
-        _seeds.tags_of(str(path), runs, [tag])
-        curves[name] = _seeds_of(path, runs, tag, patterns)
-        if without := [run for run in runs if run not in curves[name]]:
-            alerts.warn(
-                f"{path}: {len(without)} of {len(runs)} runs lack the tag and are left out, "
-                f"such as {without[0]!r}."
-            )
-    return curves
+def _load(root: Path, tags: Names, globs: Names, tasks: Names = (), **options: Any) -> Study:
+    study = loading.load(root, runs=globs, tags=tags or None, progress=True, **options)
+    return study.select(tasks=tasks) if tasks else study
+
+
+def _each_tag(study: Study, tags: Names) -> list[str]:
+    """The tags that were asked for, which must all be there, or else all tags."""
+    for wanted in [[tag] for tag in tags] or [[]]:
+        seeds.require_tag(study.source, study.runs, wanted)
+    return list(dict.fromkeys(tags)) or study.tags
+
+
+def _names(folders: Sequence[Path]) -> list[str]:
+    """A group is named by its folder, or if need be by its path."""
+    places = list(map(os.path.realpath, folders))
+    if twice := [path for path, at in zip(folders, places, strict=True) if places.count(at) > 1]:
+        raise ValueError(f"{twice[-1]} is given twice.")
+    names = [path.absolute().name for path in folders]
+    return names if len(set(names)) == len(names) else list(map(str, folders))
+
+
+def _load_all(folders: Sequence[Path], tags: Names, options: Data) -> Study:
+    """Each folder is a method, unless its runs have methods of their own."""
+    runs: list[seeds.StudyRun] = []
+    for name, folder in zip(_names(folders), folders, strict=True):
+        study = _load(folder, tags, **options)
+        is_unnamed = study.methods == [loading.default_method(folder)]
+        runs += [run._replace(method=name) if is_unnamed else run for run in study.runs]
+    return Study(runs, ", ".join(map(str, folders)), study.on_doubt)

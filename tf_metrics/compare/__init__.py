@@ -1,17 +1,31 @@
-"""Reads finished runs, and compares them across seeds. TensorFlow is imported for event files."""
+"""Reads runs from their logs, and compares them across seeds and tasks. It needs no TensorFlow."""
 
-from tf_metrics.compare._bootstrap import confidence_interval
 from tf_metrics.compare._curves import Aligned, Curve, align
-from tf_metrics.compare._estimators import iqm, optimality_gap, probability_of_improvement
-from tf_metrics.compare._runs import read_runs, read_scalars
+from tf_metrics.compare._estimating.bootstrap import confidence_interval
+from tf_metrics.compare._estimating.estimators import (
+    iqm,
+    mean,
+    median,
+    optimality_gap,
+    performance_profile,
+    probability_of_improvement,
+)
+from tf_metrics.compare._reading.runs import read_runs, read_scalars
+from tf_metrics.compare._studying.loading import load
+from tf_metrics.compare._studying.study import Study
 
 __all__ = [
     "Aligned",
     "Curve",
+    "Study",
     "align",
     "confidence_interval",
     "iqm",
+    "load",
+    "mean",
+    "median",
     "optimality_gap",
+    "performance_profile",
     "probability_of_improvement",
     "read_runs",
     "read_scalars",

@@ -1,24 +1,22 @@
-"""Curves: how the pieces of one are joined, and how several are put on one grid."""
+"""Curves, and how several are put on one grid."""
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from tf_metrics._core import checks
-from tf_metrics.writers import _resume
 
 
 class Curve(NamedTuple):
-    """The points of one tag, in order of their distinct steps.
+    """The points of one tag, in order of their steps.
 
     Attributes:
-        steps: int64.
+        steps: int64. They are distinct, unless the curve was read with `repeats="all"`.
         values: float64.
-        wall_times: Seconds since the epoch.
+        wall_times: Seconds since the epoch, or NaN where the log has none.
     """
 
     steps: np.ndarray
@@ -38,54 +36,6 @@ class Aligned(NamedTuple):
     steps: np.ndarray
     values: np.ndarray
     counts: np.ndarray
-
-
-class Points:
-    """What one file holds of one tag, as it was written."""
-
-    __slots__ = ("cuts", "steps", "values", "wall_times")
-
-    def __init__(self) -> None:
-        self.steps, self.values, self.wall_times = array("q"), array("d"), array("d")
-        self.cuts: list[int] = []
-
-    def add(self, step: int, value: float, wall_time: float) -> None:
-        self.steps.append(step)
-        self.values.append(value)
-        self.wall_times.append(wall_time)
-
-    def cut(self, step: int, wall_time: float) -> None:
-        """Adds a point that replaces the earlier ones from `step` on, and is itself left out."""
-        self.cuts.append(len(self.steps))
-        self.add(step, np.nan, wall_time)
-
-    def is_shown(self) -> np.ndarray:
-        shown = np.ones(len(self.steps), bool)
-        shown[self.cuts] = False
-        return shown
-
-
-def resume(found: Mapping[str, Points], tags: Iterable[str], step: int, wall_time: float) -> None:
-    """Abandons the points of `tags` after `step`."""
-    for tag in tags:
-        if _resume.applies_to(tag, step):
-            found[tag].cut(step + 1, wall_time)
-
-
-def join(pieces: Sequence[Points]) -> Curve:
-    """Merges the files of a run by time, and drops each point that a later one has replaced."""
-    pieces = sorted(pieces, key=lambda piece: piece.wall_times[0])
-    columns = [np.concatenate([getattr(p, field) for p in pieces]) for field in Curve._fields]
-    shown = np.concatenate([piece.is_shown() for piece in pieces])
-    if len(pieces) > 1:
-        # A clock that was set back must not reorder the points of one file.
-        times = np.concatenate([np.fmax.accumulate(piece.wall_times) for piece in pieces])
-        order = times.argsort(kind="stable")
-        columns, shown = [column[order] for column in columns], shown[order]
-    steps = columns[0]
-    lowest_after = np.minimum.accumulate(steps[:0:-1])[::-1]
-    kept = np.append(steps[:-1] < lowest_after, True) & shown
-    return Curve(*(column[kept] for column in columns))
 
 
 def align(curves: Iterable[Curve], max_points: int = 1000) -> Aligned:
@@ -119,3 +69,13 @@ def align(curves: Iterable[Curve], max_points: int = 1000) -> Aligned:
 def at(curve: Curve, steps: np.ndarray) -> np.ndarray:
     """The values of `curve` at `steps`, with NaN past its ends."""
     return np.interp(steps, curve.steps, curve.values, left=np.nan, right=np.nan)
+
+
+def between(curve: Curve, first: int, last: int) -> Curve:
+    """The curve as if its run had begun and stopped at these steps, if it reaches between them."""
+    first, last = max(first, curve.steps[0]), min(last, curve.steps[-1])
+    if first > last:
+        return curve
+    inside = curve.steps[(first < curve.steps) & (curve.steps < last)]
+    steps = np.unique(np.concatenate([[first], inside, [last]]))
+    return Curve(steps, at(curve, steps), np.interp(steps, curve.steps, curve.wall_times))

@@ -1,0 +1,157 @@
+"""What all figures share: their look, each method's colour, and the legend."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from tf_metrics import _extras
+from tf_metrics._core.text import printable
+from tf_metrics.compare._estimating.bands import Band
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+#: In inches: the text of a page with two columns, and one of those columns.
+PAGE, COLUMN = 7.0, 3.4
+# The palette of Okabe and Ito, with a grey for its yellow, which is lost on white.
+_COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888"
+# Dashes differ too, for print in grey, and they tell methods apart once the colours run out.
+_DASHES = "-", "--", "-.", ":", (0, (4, 1, 1, 1, 1, 1))
+_FONT = 8
+_STYLE: dict[Any, object] = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": _FONT,
+    "figure.labelsize": _FONT,
+    "font.size": _FONT,
+    "grid.alpha": 0.3,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+    "ps.fonttype": 42,
+    "svg.fonttype": "none",
+    "text.parse_math": False,  # A "$" in a tag stays text.
+    "text.usetex": False,
+}
+
+
+class Pen(NamedTuple):
+    """How one method is drawn, in every figure."""
+
+    colour: str
+    dashes: Any
+
+    @classmethod
+    def of(cls, index: int) -> Pen:
+        return cls(_COLOURS[index % len(_COLOURS)], _DASHES[index % len(_DASHES)])
+
+    def band(self, axes: Axes, band: Band, width: float = 1.3) -> None:
+        marker = "o" if len(band.steps) == 1 else ""
+        axes.fill_between(band.steps, band.low, band.high, color=self.colour, alpha=0.2, lw=0)
+        axes.plot(band.steps, band.centre, marker, color=self.colour, ls=self.dashes, lw=width)
+
+    def interval(self, axes: Axes, row: float, estimate: Sequence[float], height: float) -> None:
+        value, low, high = estimate
+        axes.barh(row, high - low, height, low, color=self.colour, alpha=0.45)
+        axes.vlines(value, row - height / 2, row + height / 2, color=self.colour, lw=1.8)
+
+
+def check_format(path: Path) -> None:
+    known = _extras.require("matplotlib.backend_bases", "cli").FigureCanvasBase.filetypes
+    if path.suffix[1:].lower() not in known:
+        raise ValueError(f"{path}: expected a figure's ending, such as .pdf, .svg or .png.")
+
+
+@contextlib.contextmanager
+def page(width: float, height: float) -> Iterator[Figure]:
+    """Yields a figure to draw on. It does not involve pyplot, so it needs no screen."""
+    with _extras.require("matplotlib", "cli").rc_context(_STYLE):
+        from matplotlib.figure import Figure
+
+        yield Figure(figsize=(width, height), layout="constrained")
+
+
+def save(figure: Figure, path: Path) -> None:
+    """The same figure gives the same PDF, which has no date in it."""
+    import matplotlib
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    undated = {"metadata": {"CreationDate": None}} if path.suffix == ".pdf" else {}
+    with matplotlib.rc_context(_STYLE):
+        figure.savefig(path, dpi=300, **undated)  # type: ignore[arg-type]
+
+
+def width_of(text: str) -> float:
+    """In inches, that of its longest line."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font = FontProperties(size=_FONT)
+    sizes = (text_to_path.get_text_width_height_descent(x, font, False) for x in text.split("\n"))
+    return max(size[0] for size in sizes) / 72
+
+
+def wrapped(text: str, width: float) -> str:
+    """Breaks a label into lines of `width` inches, after a hyphen or the like if it can."""
+    lines, rest = [], printable(text)
+    while width_of(rest) > width and len(rest) > 1:
+        fits = max(int(len(rest) * width / width_of(rest)), 1)
+        while fits > 1 and width_of(rest[:fits]) > width:
+            fits -= 1
+        end = max(rest.rfind(mark, fits // 3, fits) for mark in " -_/") + 1 or fits
+        lines.append(rest[:end].rstrip())
+        rest = rest[end:]
+    return "\n".join([*lines, rest])
+
+
+def rows(axes: Axes, names: Sequence[str]) -> None:
+    """Gives the axes a row for each name, from the top down."""
+    axes.use_sticky_edges = False
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.45, -0.55)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+    axes.set_axisbelow(True)
+
+
+def short_ticks(axis: Any, most: int | Literal["auto"] = "auto") -> None:
+    """Writes 2,500,000 as 2.5M, and puts no offset or factor in the corner of the axes."""
+    from matplotlib import ticker
+
+    thousands = ticker.EngFormatter(sep="")
+
+    def label(value: float, _: int) -> str:
+        is_large = max(map(abs, axis.get_view_interval())) >= 10_000
+        text = thousands(value) if is_large else f"{round(value, 12) + 0:.8g}"
+        return text.replace("-", "\N{MINUS SIGN}", text[0] == "-")
+
+    axis.set_major_locator(ticker.MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(label)
+
+
+def legend(figure: Figure, names: Sequence[str]) -> None:
+    """Puts it above the axes, where it hides no curve, and makes the figure taller by as much."""
+    from matplotlib.lines import Line2D
+
+    room, handle, line = figure.get_figwidth() - 0.2, 0.55, 0.17
+    labels = [wrapped(name, room - handle) for name in names]
+    columns = max(int(room // (max(map(width_of, labels)) + handle)), 1)
+    depth = -(-len(labels) // columns)
+    pens = map(Pen.of, range(len(names)))
+    lines = [Line2D([], [], color=pen.colour, ls=pen.dashes, lw=1.5) for pen in pens]
+    # Matplotlib leaves out a label that starts with "_", so the text is set afterwards.
+    shown = figure.legend(
+        lines,
+        ["-"] * len(lines),
+        loc="outside upper center",
+        ncols=-(-len(labels) // depth),
+        frameon=False,
+        columnspacing=1.2,
+    )
+    for text, label in zip(shown.get_texts(), labels, strict=True):
+        text.set_text(label)
+    breaks = sum(label.count("\n") for label in labels)
+    figure.set_figheight(figure.get_figheight() + line * (depth + breaks))

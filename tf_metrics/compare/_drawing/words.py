@@ -1,0 +1,23 @@
+"""What the terminal, the figures and the report call things."""
+
+from __future__ import annotations
+
+NAMES = {"iqm": "IQM", "mean": "mean", "median": "median", "optimality_gap": "optimality gap"}
+VERDICTS = {
+    "better": "{group} is better than {baseline}",
+    "worse": "{group} is worse than {baseline}",
+    "no clear difference": "These runs show no clear difference between {group} and {baseline}",
+    "too few runs": "There are too few runs to tell {group} from {baseline}",
+}
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def interval(statistic: str, confidence: float) -> str:
+    return f"{NAMES[statistic]} with {percent(confidence)} interval"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

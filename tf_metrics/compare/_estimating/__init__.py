@@ -1,0 +1,1 @@
+"""From scores to estimates, intervals and verdicts. Nothing here touches a file."""

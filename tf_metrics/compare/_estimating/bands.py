@@ -1,0 +1,68 @@
+"""An estimate across seeds, and across tasks, at each step of their curves."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tf_metrics._core import alerts
+from tf_metrics.compare import _curves
+from tf_metrics.compare._curves import Curve
+from tf_metrics.compare._estimating.bootstrap import Bootstrap, Statistic
+from tf_metrics.compare._estimating.tables import Table
+
+# The resamples' results that are held at a time.
+_RESULTS = 2**22
+# A run that begins and ends within these shares of all the runs' stretch is a whole one.
+_LATE, _EARLY = 0.25, 0.05
+
+
+class Band(NamedTuple):
+    """An estimate along the steps. `counts` is the number of runs behind each point."""
+
+    steps: np.ndarray
+    centre: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    counts: np.ndarray
+
+
+def band(
+    tasks: Sequence[Sequence[Curve]], statistic: Statistic, bootstrap: Bootstrap, max_points: int
+) -> Band:
+    """Takes the curves of each task. Where a task has no finite value, the band is NaN."""
+    steps, values, counts = _curves.align([c for curves in tasks for c in curves], max_points)
+    starts = np.cumsum([0, *map(len, tasks[:-1])])
+    is_finite = np.isfinite(values)
+    alike = collections.defaultdict(list)
+    for point, sizes in enumerate(np.add.reduceat(is_finite, starts, dtype=int).T.tolist()):
+        if all(sizes):
+            alike[tuple(sizes)].append(point)
+    rows, width = np.full((len(steps), 3), np.nan), max(_RESULTS // bootstrap.reps, 1)
+    for sizes, points in alike.items():
+        for start in range(0, len(points), width):
+            some = points[start : start + width]
+            tables = [Table(values[is_finite[:, point], point], sizes) for point in some]
+            rows[some] = bootstrap.estimates_of_each(tables, [statistic])
+    centre, low, high = rows.T
+    return Band(steps, centre, low, high, counts)
+
+
+def shared_stretch(tasks: Sequence[Sequence[Curve]]) -> list[list[Curve]]:
+    """Cuts off the ragged ends, where a band would jump for resting on one or two whole runs."""
+    firsts, lasts = np.array([c.steps[[0, -1]] for curves in tasks for c in curves]).T
+    span = lasts.max() - firsts.min()
+    first = firsts[firsts <= firsts.min() + _LATE * span].max()
+    last = lasts[lasts >= lasts.max() - _EARLY * span].min()
+    return [[_curves.between(curve, first, last) for curve in curves] for curves in tasks]
+
+
+def warn_if_spoiled(name: str, curves: Sequence[Curve]) -> None:
+    if spoiled := sum(not np.isfinite(curve.values).all() for curve in curves):
+        alerts.warn(
+            f"{name}: {spoiled} of {len(curves)} runs have NaN or infinite values, "
+            "and are left out of the band at those steps."
+        )

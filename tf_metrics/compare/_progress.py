@@ -1,0 +1,26 @@
+"""A bar for work that takes a while."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from tf_metrics import _extras
+
+
+@contextlib.contextmanager
+def bar(work: str, total: int, unit: str, is_wanted: bool) -> Iterator[Callable[[int], object]]:
+    """Yields a function that takes how much more is done. The bar shows on a terminal alone."""
+    if not is_wanted:
+        yield lambda done: None
+        return
+    with _extras.require("tqdm", "cli").tqdm(
+        desc=work,
+        total=total,
+        unit=unit,
+        unit_scale=unit == "B",
+        delay=1,
+        disable=None,
+        leave=False,
+    ) as shown:
+        yield shown.update

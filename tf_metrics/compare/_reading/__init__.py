@@ -1,0 +1,1 @@
+"""Finds runs on disk and reads their logs. `formats.FORMATS` lists the readers."""

@@ -1,0 +1,50 @@
+"""Stable-Baselines3's `evaluations.npz`: the episodes of each evaluation, as arrays."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from typing import BinaryIO
+
+import numpy as np
+
+from tf_metrics.compare._reading.base import MAX_RECORD, LogFile
+
+_TAGS = {
+    "results": "eval/mean_reward",
+    "ep_lengths": "eval/mean_ep_length",
+    "successes": "eval/success_rate",
+}
+
+
+class EvaluationsFile(LogFile):
+    def read(self, file: BinaryIO, size: int) -> None:
+        self.cannot_continue()  # Each evaluation writes the whole file again.
+        self.options.progress(size)
+        if not size:
+            return
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                self._take(arrays)
+        except (
+            EOFError,
+            KeyError,
+            MemoryError,
+            TypeError,
+            ValueError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
+            raise ValueError(f"{self.path} cannot be read as evaluations: {error}") from None
+
+    def _take(self, arrays: np.lib.npyio.NpzFile) -> None:
+        if arrays.zip and sum(entry.file_size for entry in arrays.zip.infolist()) > MAX_RECORD:
+            raise ValueError(f"its arrays are past the limit of {MAX_RECORD >> 30} GiB.")
+        steps = arrays["timesteps"].astype(np.int64)
+        for key, tag in _TAGS.items():
+            if key in arrays and (points := self.piece().open(tag)) is not None:
+                episodes = arrays[key].astype(np.float64)
+                if episodes.size:
+                    if steps.shape != episodes.shape[:1]:
+                        raise ValueError(f"it has {len(episodes)} {key} for {steps.size} steps.")
+                    points.extend(steps, episodes.reshape(len(steps), -1).mean(axis=1), np.nan)

@@ -1,0 +1,66 @@
+"""The one table of log formats."""
+
+from __future__ import annotations
+
+import functools
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from tf_metrics.compare._reading import events
+from tf_metrics.compare._reading.base import LogFile
+from tf_metrics.compare._reading.evaluations import EvaluationsFile
+from tf_metrics.compare._reading.jsonl import JsonlFile
+from tf_metrics.compare._reading.monitor import MonitorFile
+from tf_metrics.compare._reading.progress import ProgressFile
+from tf_metrics.compare._reading.tables import TableFile
+from tf_metrics.compare._reading.tune import TuneResults
+
+
+class Format(NamedTuple):
+    """A source of a run's tags. Its files are joined with each other, and never with others.
+
+    Attributes:
+        reader: Reads one file.
+        names: Matches the names of the files that a scan of a folder picks up.
+        is_one_run: Whether each file is a run of its own, where a folder has several.
+    """
+
+    reader: type[LogFile]
+    names: str
+    is_one_run: bool = False
+
+
+EVENTS = Format(events.EventFile, r".*tfevents(?!.*\.(csv|jsonl?|profile-empty)$).*")
+JSONL = Format(JsonlFile, r"(?!scores\.jsonl$).*\.(?i:jsonl)", is_one_run=True)
+#: DreamerV3 repeats here some of what its `metrics.jsonl` holds.
+SCORES = Format(JsonlFile, r"scores\.jsonl")
+EVALUATIONS = Format(EvaluationsFile, r"evaluations\.npz")
+TABLE = Format(TableFile, r"(?!)", is_one_run=True)
+
+#: Where a run has one tag in several sources, the first of these gives it.
+FORMATS = (
+    EVENTS,
+    JSONL,
+    SCORES,
+    Format(TuneResults, r"result\.json"),
+    Format(ProgressFile, r"progress\.csv"),
+    Format(ProgressFile, r"progress\.txt"),
+    EVALUATIONS,
+    Format(MonitorFile, r"(\d+\.)?monitor\.csv"),
+    Format(MonitorFile, r".+\.monitor\.csv", is_one_run=True),
+    TABLE,
+)
+
+
+@functools.lru_cache(2**14)
+def by_name(name: str) -> Format | None:
+    """The format of a file that a scan picks up."""
+    return next((each for each in FORMATS if re.fullmatch(each.names, name, re.DOTALL)), None)
+
+
+def of_named(path: Path) -> Format:
+    """The format of a file that the user has asked for."""
+    by_ending = {".json": JSONL, ".ndjson": JSONL, ".npz": EVALUATIONS}
+    known = by_name(path.name) or by_ending.get(path.suffix.lower())
+    return known or (EVENTS if events.begins_as_one(path) else TABLE)

@@ -1,0 +1,69 @@
+"""A row for each episode: Stable-Baselines3's `monitor.csv`, one file for each environment."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from tf_metrics.compare._reading.base import ForeignFileError, Labels, LogFile
+from tf_metrics.compare._reading.points import Piece, Points
+from tf_metrics.compare._reading.sheets import Sheet, plain
+
+_NAMES = {"r": "return", "l": "length"}
+# The first line is JSON, whose quotes and commas a spreadsheet may have changed.
+_START = re.compile(r"t_start\W+(\d+(?:\.\d+)?)")
+
+
+class MonitorFile(Sheet):
+    """The step depends on the run's other files. Until `gather`, a point has its row's number."""
+
+    def start(self) -> None:
+        super().start()
+        self.episodes = Points()
+
+    def is_header(self, names: Sequence[str]) -> bool:
+        return {"r", "l", "t"} <= set(map(plain, names))
+
+    def lacks_header(self, first_line: str) -> ValueError:
+        return ForeignFileError(f"{self.path} lacks the columns r, l and t of a monitor's log.")
+
+    def take(self, columns: dict[str, np.ndarray]) -> None:
+        if not (start := _START.search(self.title)):
+            raise ValueError(f'{self.path} lacks its first line, #{{"t_start": ...}}.')
+        columns = {plain(n) if len(n) == 1 else n: cells for n, cells in columns.items()}
+        lengths, has_length = self.whole_numbers("l", columns["l"])
+        times, has_time = self.numbers("t", columns.pop("t"))
+        if not (has_length & has_time).all():
+            raise ValueError(f"{self.path} has a row without its length l, or its time t.")
+        times += float(start[1])
+        rows = len(self.episodes) + np.arange(len(times))
+        self.episodes.extend(rows, lengths, times)
+        for name, cells in columns.items():
+            if (points := self.piece().open(f"episode/{_NAMES.get(name, name)}")) is not None:
+                values, present = self.numbers(name, cells)
+                points.extend(rows[present], values[present], times[present])
+
+    @classmethod
+    def gather(cls, files: Sequence[LogFile], labels: Labels) -> list[Piece]:
+        """Merges the environments' episodes by time. The step is the sum of the lengths so far."""
+        ours = [file for file in files if isinstance(file, cls) and labels in file.pieces]
+        if not ours:
+            return []
+        episodes = [file.episodes.view() for file in ours]
+        times = np.concatenate([np.fmax.accumulate(each["time"]) for each in episodes])
+        order, steps = times.argsort(kind="stable"), np.empty(len(times), np.int64)
+        steps[order] = np.concatenate(episodes)["value"][order].cumsum()
+        starts = np.cumsum([0, *map(len, episodes)])
+        merged = Piece(None)
+        for start, file in zip(starts, ours, strict=False):
+            merged.passed |= file.piece().passed
+            for tag, points in file.piece().points.items():
+                rows = points.view()
+                own = merged.points.setdefault(tag, Points())
+                own.extend(steps[start + rows["step"]], rows["value"], rows["time"])
+        for points in merged.points.values():
+            rows = points.view()
+            rows[:] = rows[rows["step"].argsort(kind="stable")]
+        return [merged]

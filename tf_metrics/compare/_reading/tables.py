@@ -1,0 +1,71 @@
+"""Any other table with a step: published results, Keras' `CSVLogger`, or our own `export`."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from tf_metrics._core import text
+from tf_metrics.compare._reading.base import Labels
+from tf_metrics.compare._reading.progress import STEPS, ProgressFile
+from tf_metrics.compare._reading.sheets import plain
+
+# The columns that tell runs apart, by their usual names.
+_LABELS = {
+    "method": ("method", "algorithm", "algo"),
+    "task": ("task", "env", "environment"),
+    "run": ("run",),
+    "seed": ("seed",),
+}
+
+
+class TableFile(ProgressFile):
+    def step_names(self) -> Sequence[str]:
+        given = self.options.step_column
+        return (plain(given),) if given else STEPS
+
+    def lacks_header(self, first_line: str) -> ValueError:
+        """Someone asked for this file, so it is not merely left out."""
+        return ValueError(*super().lacks_header(first_line).args)
+
+    def read(self, file: BinaryIO, size: int) -> None:
+        super().read(file, size)
+        # Steps that go back without ever repeating are rows in another order, and no resume.
+        for piece in self.pieces.values():
+            for points in piece.points.values():
+                rows = points.view()
+                order = rows["step"].argsort(kind="stable")
+                if np.diff(rows["step"][order]).all() and (np.diff(order) < 0).any():
+                    rows[:] = rows[order]
+                    self.cannot_continue()
+
+    def split(
+        self, columns: dict[str, np.ndarray], rows: np.ndarray
+    ) -> Iterator[tuple[Labels, str | None, np.ndarray]]:
+        by_plain = {plain(name): name for name in columns}
+        keys = {}
+        for label, names in _LABELS.items():
+            if name := next((by_plain[name] for name in names if name in by_plain), None):
+                keys[label] = columns.pop(name)
+        if {"tag", "value"} <= by_plain.keys():
+            keys["tag"], values = columns[by_plain["tag"]], columns[by_plain["value"]]
+            columns.clear()
+            columns[by_plain["value"]] = values
+        groups = collections.defaultdict(list)
+        for row, *cells in zip(rows.tolist(), *(key[rows] for key in keys.values()), strict=True):
+            groups[tuple(cells)].append(row)
+        for group, alike in groups.items():
+            labels = dict(zip(keys, map(_label, group), strict=True))
+            if blank := next((key for key, label in labels.items() if not label), None):
+                raise ValueError(f"{self.path}: some rows have no {blank}. Fill it in on each.")
+            tag = labels.pop("tag", None)
+            yield tuple(labels.items()), tag, np.array(alike)
+
+
+def _label(cell: str) -> str:
+    """A spreadsheet may save the seed 3 as "3.0"."""
+    whole, _, fraction = (cell := cell.strip()).replace(",", ".").partition(".")
+    return whole if whole.isdigit() and fraction in ("0", "00") else text.from_spreadsheet(cell)

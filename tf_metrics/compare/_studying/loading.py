@@ -1,0 +1,116 @@
+"""Reads a folder of runs as a study."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from tf_metrics._core import nest
+from tf_metrics._core.types import Data
+from tf_metrics.compare import _progress
+from tf_metrics.compare._reading import record
+from tf_metrics.compare._reading import runs as reading
+from tf_metrics.compare._reading.points import Repeats
+from tf_metrics.compare._studying import choosing, frames, seeds
+from tf_metrics.compare._studying.patterns import Pattern
+from tf_metrics.compare._studying.seeds import OnDoubt, StudyRun
+from tf_metrics.compare._studying.study import Study, listed
+
+
+def load(
+    root: str | os.PathLike[str],
+    pattern: str | None = None,
+    *,
+    method_key: str | None = None,
+    task_key: str | None = None,
+    runs: str | Iterable[str] | None = None,
+    tags: str | Iterable[str] | None = None,
+    repeats: Repeats = "mean",
+    step_column: str | None = None,
+    progress: bool = False,
+) -> Study:
+    """Reads the runs below `root`, and gives each its method, task and seed.
+
+    A label comes from the config key, else from the pattern, else from a table's column of that
+    name. Without any, the method is the name of `root` and the seed is the rest of the run's path.
+
+    Args:
+        root: A local folder, or one log or table.
+        pattern: Such as "{task}__{method}__{seed}__*" or "{method}/{task}.csv", for the path below
+            `root`. With a file's ending it chooses files, tables of any name among them.
+        method_key: The key of a run's config that holds its method, such as "agent/name".
+        task_key: The same for its task.
+        runs: Only the runs whose path matches one of these globs. "*" also takes runs as seeds
+            whose names say otherwise.
+        tags: Only these are read into memory. One of them at least must be there.
+        repeats: For several values at one step: their "mean", the "last", or "all" of them.
+        step_column: The column or key that holds the step, if it has no usual name.
+        progress: Shows a bar on a terminal, if the reading takes a while.
+
+    Raises:
+        FileNotFoundError: There is no such file, or the folder holds no log.
+        ValueError: A file is damaged, nothing matches, or a run's config lacks a key.
+    """
+    folder, globs = Path(root), listed(runs)
+    keys = {field: key for field, key in (("method", method_key), ("task", task_key)) if key}
+    chosen = choosing.choose(folder, Pattern(pattern) if pattern else None, globs)
+    size = sum(os.path.getsize(path) for each in chosen for path in each.found.files)
+    options = reading.options_of(tags, step_column)
+    unnamed = {**frames.UNNAMED, "method": default_method(folder)}
+    kept, example = [], ""
+    with _progress.bar("Reading", size, "B", progress) as advance:
+        options = options._replace(progress=advance)
+        for name, found, fields, is_sure in chosen:
+            where = reading.place(folder, name)
+            for run in reading.read(name, where, found.files, options, repeats):
+                example = run.name
+                if is_sure or choosing.matches(run.name, globs):
+                    place = str(where) + run.name.removeprefix(name)
+                    config = run.config | record.config(found.record, is_needed=bool(keys))
+                    labels = _labels(fields, run.labels, _from_config(place, config, keys))
+                    method, task = (labels.get(field, text) for field, text in unnamed.items())
+                    labelled = run.name, method, task, labels["seed"]
+                    kept.append(
+                        StudyRun(*labelled, run.curves, config, place, run.tags, found.files)
+                    )
+    if not kept:
+        raise choosing.no_match(folder, example)
+    if options.tags:
+        seeds.require_tag(str(folder), kept, list(options.tags))
+    # Globs alone may be a deliberate choice of unlike runs.
+    on_doubt: OnDoubt = "warn" if globs and not (pattern or keys) else "raise"
+    kept.sort(key=lambda run: (run.method, run.name))
+    return Study(kept, str(folder), "ignore" if "*" in globs else on_doubt)
+
+
+def default_method(root: Path) -> str:
+    whole = Path(os.path.abspath(root))
+    return whole.name if root.is_dir() else whole.stem
+
+
+def _labels(
+    fields: Mapping[str, str], columns: Mapping[str, str], settings: Mapping[str, str]
+) -> dict[str, str]:
+    labels = {**columns, **fields, **settings}
+    own = [source["seed"] for source in (fields, columns) if "seed" in source]
+    if not own and "seed" in settings:
+        return labels
+    rest = own or [text for text in (fields["rest"], columns.get("run")) if text]
+    return {**labels, "seed": "/".join(rest) or "0"}
+
+
+def _from_config(place: str, config: Data, keys: Mapping[str, str]) -> dict[str, str]:
+    """Nested keys are joined by slashes or by dots. With any key, `seed` is taken too."""
+    if not keys:
+        return {}
+    flat = {gap.join(map(str, path)): value for path, value in nest.by_key(config) for gap in "/."}
+    for key in keys.values():
+        if flat.get(key) is None:
+            held = seeds.some([name for name in flat if "." not in name])
+            cause = f"Its config has {held}" if flat else "It has no run.json with a config"
+            raise ValueError(
+                f"{place} has no setting {key!r}. {cause}. Use --pattern, or choose with --runs."
+            )
+    fields = {**keys, "seed": "seed"}
+    return {field: str(flat[key]) for field, key in fields.items() if flat.get(key) is not None}

@@ -1,0 +1,125 @@
+"""One score for each run, from the end of its curve or from a step on it."""
+
+from __future__ import annotations
+
+import math
+import re
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+
+from tf_metrics._core import alerts, checks
+from tf_metrics.compare import _curves
+from tf_metrics.compare._curves import Curve
+from tf_metrics.compare._estimating.tables import Table
+from tf_metrics.compare._studying.seeds import Groups, Seed, each_seed, some
+
+# Runs whose last steps differ by more than this share are not of one length.
+_SAME_LENGTH = 0.05
+# Nor are stretches of steps that differ by more than this factor.
+_SAME_SPAN = 2
+
+
+class Scoring:
+    """The mean of a run's `last` points, as if it had stopped at `step`."""
+
+    def __init__(self, last: int | str, step: int | None) -> None:
+        self.last, self.step, self._percent = last, step, None
+        if not isinstance(last, str) or last.isdecimal():
+            self.last = checks.integer(
+                "A score", "last", int(last) if isinstance(last, str) else last
+            )
+        elif re.fullmatch(r"\d*\.?\d+%", last) and 0 < float(last[:-1]) <= 100:
+            self._percent = float(last[:-1])
+        else:
+            wanted = "`last` to be a number of points, or a share such as '10%'"
+            raise ValueError(checks.expected("A score", wanted, last))
+        if step is not None:
+            self.step = checks.integer("A score", "step", step, minimum=-(2**63))
+
+    def __str__(self) -> str:
+        if self.last == 1:
+            return "final score" if self.step is None else f"score at step {self.step}"
+        points = f"{self.last} of the points" if self._percent else f"{self.last} points"
+        if self.step is None:
+            return f"mean of the last {points}"
+        return f"mean of {'the last ' if self._percent else ''}{points} to step {self.step}"
+
+    def until(self, curve: Curve) -> Curve:
+        return curve if self.step is None else _curves.between(curve, curve.steps[0], self.step)
+
+    def _stretch(self, seed: Seed) -> Curve:
+        steps, place = seed.curve.steps, seed.run.place
+        if self.step is not None and not int(steps[0]) <= self.step <= int(steps[-1]):
+            raise ValueError(
+                f"{place} runs from step {steps[0]} to {steps[-1]}, so it has no score at "
+                f"{self.step}. Pass another --step, or leave the run out with --runs."
+            )
+        curve = self.until(seed.curve)
+        size = len(curve.steps)
+        count = math.ceil(size * self._percent / 100) if self._percent else int(self.last)
+        if size < count:
+            raise ValueError(f"{place} has {size} points, too few for --last {count}.")
+        if not np.isfinite(curve.values[-count:]).all():
+            raise ValueError(
+                f"{place} ends in NaN or an infinity, so it has no score. Score an earlier point "
+                "with --step, or leave the run out with --runs."
+            )
+        return Curve._make(column[-count:] for column in curve)
+
+    def tables(self, groups: Groups) -> dict[str, Table]:
+        """Returns each method's scores, and warns if they are from unlike stretches of training."""
+        stretches = {
+            method: [list(map(self._stretch, seeds)) for seeds in tasks.values()]
+            for method, tasks in groups.items()
+        }
+        if self.step is None:
+            _warn_of_early_ends(groups)
+        spans = {
+            method: statistics.fmean(np.ptp(curve.steps) for task in tasks for curve in task)
+            for method, tasks in stretches.items()
+        }
+        short, long = min(spans, key=spans.__getitem__), max(spans, key=spans.__getitem__)
+        if spans[long] > _SAME_SPAN * spans[short]:
+            alerts.warn(
+                f"--last {self.last} spans {spans[short]:,.0f} steps in {short} and "
+                f"{spans[long]:,.0f} in {long}, since they log at different rates."
+            )
+        return {
+            method: Table.of_columns([curve.values.mean() for curve in task] for task in tasks)
+            for method, tasks in stretches.items()
+        }
+
+
+def require_all(groups: Groups, methods: Sequence[str], tasks: Sequence[str], tag: str) -> None:
+    """An aggregate over other tasks is another measure, so each method needs every task."""
+    for method in methods:
+        if method not in groups:
+            raise ValueError(
+                f"No run of {method} has the tag {tag!r}. If it logs that score under another "
+                "name, pass a further --tag."
+            )
+    gaps = {m: lacks for m in methods if (lacks := [t for t in tasks if t not in groups[m]])}
+    if gaps:
+        said = "; ".join(f"{method} has no run on {some(lacks)}" for method, lacks in gaps.items())
+        raise ValueError(f"With the tag {tag!r}, {said}. Choose the tasks with --tasks GLOB.")
+
+
+def _warn_of_early_ends(groups: Groups) -> None:
+    """Tasks may differ in their lengths. The runs of one task should not."""
+    longest: dict[str, int] = {}
+    ends = [(run, int(curve.steps[-1])) for run, curve in each_seed(groups)]
+    for run, end in ends:
+        longest[run.task] = max(longest.get(run.task, end), end)
+    early = sorted(
+        (end, run.place, longest[run.task])
+        for run, end in ends
+        if not math.isclose(end, longest[run.task], rel_tol=_SAME_LENGTH)
+    )
+    if early:
+        end, _, others = early[0]
+        alerts.warn(
+            f"The runs end between the steps {end} and {others}. To score them alike, pass --step "
+            f"{min(end for _, end in ends)}. These end early: {some([p for _, p, _ in early])}."
+        )

@@ -1,0 +1,109 @@
+"""Runs, each with a method, a task and a seed."""
+
+from __future__ import annotations
+
+import fnmatch
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from tf_metrics._core.types import Floats
+from tf_metrics.compare._studying import frames, seeds
+from tf_metrics.compare._studying.scores import Scoring, require_all
+from tf_metrics.compare._studying.seeds import Groups, OnDoubt, StudyRun
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def listed(names: str | Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+class Study:
+    """Runs, each with a method, a task and a seed. `load` and `from_pandas` make one.
+
+    >>> import pandas
+    >>> rows = {"method": ["a", "a", "b"], "seed": [0, 1, 0], "step": 10, "value": [1, 2, 5]}
+    >>> study = Study.from_pandas(pandas.DataFrame({**rows, "tag": "return"}))
+    >>> {method: scores.tolist() for method, scores in study.scores("return").items()}
+    {'a': [[1.0], [2.0]], 'b': [[5.0]]}
+
+    Attributes:
+        runs: Each has a `name`, `method`, `task` and `seed`, which are all text, its `curves` by
+            tag, and its `config`.
+        methods: In the order of the runs.
+        tasks: Sorted.
+        tags: Sorted.
+    """
+
+    def __init__(
+        self, runs: Iterable[StudyRun], source: str = "The study", on_doubt: OnDoubt = "raise"
+    ) -> None:
+        self.runs, self.source, self.on_doubt = list(runs), source, on_doubt
+        self.methods = list(dict.fromkeys(run.method for run in self.runs))
+        self.tasks = sorted({run.task for run in self.runs})
+        self.tags = sorted({tag for run in self.runs for tag in run.curves})
+
+    def __repr__(self) -> str:
+        return f"<Study of {len(self.runs)} runs: methods {self.methods}, tasks {self.tasks}>"
+
+    def select(
+        self, *, methods: str | Iterable[str] = "*", tasks: str | Iterable[str] = "*"
+    ) -> Study:
+        """Returns the part that matches. Each argument is a name, a glob, or several of them."""
+        chosen = _matching("method", self.methods, methods), _matching("task", self.tasks, tasks)
+        runs = [run for run in self.runs if run.method in chosen[0] and run.task in chosen[1]]
+        return Study(runs, self.source, self.on_doubt)
+
+    def scores(
+        self, tag: str | Sequence[str], last: int | str = 1, step: int | None = None
+    ) -> dict[str, Floats]:
+        """Returns `{method: [runs, tasks]}`, with the tasks in the order of `tasks`.
+
+        Where a method's tasks have unequal numbers of runs, its array is a masked one, which every
+        estimator here takes. Runs that end early or lack the tag are named in a warning.
+
+        Args:
+            tag: The score. Several tags are different tools' names for it.
+            last: Averages this many of a run's last points, or a share such as "10%".
+            step: Scores each run as if it had stopped there, interpolating if need be.
+
+        Raises:
+            ValueError: A method lacks a task, a run ends in NaN or before `step`, or the runs of a
+                method and task do not look like separate seeds.
+        """
+        tables = Scoring(last, step).tables(complete_groups(self, listed(tag)))
+        return {method: table.array() for method, table in tables.items()}
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """Returns a row a point: run, method, task, seed, tag, step, value and wall_time."""
+        return frames.to_frame(self.runs)
+
+    @classmethod
+    def from_pandas(cls, frame: pandas.DataFrame) -> Study:
+        """Takes a table like that of `to_pandas`, with its rows in any order.
+
+        It needs `tag`, `step` and `value`, and `run` or `seed` if there are several.
+        """
+        return cls(frames.from_frame(frame), "The table")
+
+
+def complete_groups(study: Study, tags: Sequence[str]) -> Groups:
+    """The seeds of every method on every task, for the score that `tags` name."""
+    if not tags:
+        raise ValueError(f"Name the score with a tag, such as {next(iter(study.tags), '')!r}.")
+    seeds.require_tag(study.source, study.runs, tags)
+    groups = seeds.group(study.runs, tags, study.on_doubt)
+    require_all(groups, study.methods, study.tasks, tags[0])
+    seeds.warn_of_lacking(study.runs, tags)
+    return groups
+
+
+def _matching(what: str, names: Sequence[str], globs: str | Iterable[str]) -> set[str]:
+    chosen: set[str] = set()
+    for glob in listed(globs):
+        found = [glob] if glob in names else [n for n in names if fnmatch.fnmatchcase(n, glob)]
+        if not found:
+            raise ValueError(f"No {what} matches {glob!r}. There are {seeds.some(names)}.")
+        chosen.update(found)
+    return chosen

@@ -1,0 +1,1 @@
+"""How the runs of a sweep are doing, while they still write."""
