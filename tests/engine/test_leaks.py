@@ -2,12 +2,14 @@
 
 import contextlib
 import gc
+import struct
 import sys
 import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from tensorboard.compat.proto import event_pb2
 
 from tests.engine.twins import FIRST, LAST, MID, Step
 from tf_metrics._engine import backend
@@ -79,7 +81,31 @@ def make_objects(kernel):
     o.feeder._engine = o.lanes
     o.observers = [o.observer, o.feeder, o.value]
     o.probe, o.yes, o.no = lambda: o.token, lambda: True, lambda: False
+    o.records, o.sink, o.ignore = records(kernel), bytearray(), lambda *args: None
+    o.torn, o.sink_of, o.wrong_sink = o.records[:-1], lambda *args: o.sink, lambda *args: o.token
     return o
+
+
+def records(kernel):
+    """A plain value and a tensor, each twice, and then a tensor that the kernel declines."""
+    tensors = [{"tensor": {"dtype": dtype, "float_val": [1]}} for dtype in (1, 1, 3)]
+    metadata = {"plugin_data": {"plugin_name": "scalars"}}
+    parts = []
+    for value in [{"simple_value": 1}, {"simple_value": 2}, *tensors]:
+        summary = {"value": [{"tag": "loss", "metadata": metadata, **value}]}
+        content = event_pb2.Event(step=1, summary=summary).SerializeToString()
+        parts += struct.pack("<Q", len(content)), content
+    return b"".join(part + struct.pack("<I", kernel.checksum(part)) for part in parts)
+
+
+def scan(o, data, sink_of, other):
+    o.sink.clear()
+    return o.kernel.scan_events(data, sink_of, other)
+
+
+def scan_into_a_viewed_sink(o):
+    with memoryview(o.sink):
+        return o.kernel.scan_events(o.records, o.sink_of, o.ignore)
 
 
 def traced(o, probe, outside, confirm):
@@ -125,6 +151,10 @@ ACCEPTED = {
     "detect_tracing outside": lambda o: traced(o, o.probe, o.token, o.yes),
     "detect_tracing confirmed": lambda o: traced(o, o.probe, o.label, o.yes),
     "detect_tracing denied": lambda o: traced(o, o.probe, o.label, o.no),
+    "checksum": lambda o: o.kernel.checksum(o.records),
+    "scan_events": lambda o: scan(o, o.records, o.sink_of, o.wrong_sink),
+    "scan_events unwanted": lambda o: scan(o, o.records, o.ignore, o.refuse),
+    "scan_events torn": lambda o: scan(o, o.torn, o.sink_of, o.refuse),
 }
 
 REFUSED = {
@@ -158,6 +188,12 @@ REFUSED = {
     "feed_numbers after": lambda o: o.kernel.feed_numbers((o.bad_after,), FIRST, LAST, o.number),
     "detect_tracing probe": lambda o: traced(o, o.refuse, o.token, o.yes),
     "detect_tracing confirm": lambda o: traced(o, o.probe, o.label, o.refuse),
+    "checksum": lambda o: o.kernel.checksum(o.sink),
+    "scan_events data": lambda o: scan(o, o.sink, o.sink_of, o.ignore),
+    "scan_events sink_of": lambda o: scan(o, o.records, o.refuse, o.ignore),
+    "scan_events sink": lambda o: scan(o, o.records, o.wrong_sink, o.ignore),
+    "scan_events viewed sink": scan_into_a_viewed_sink,
+    "scan_events other": lambda o: scan(o, o.records, o.sink_of, o.refuse),
 }
 
 
@@ -201,7 +237,7 @@ def test_an_accepted_call(objects, name):
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_refused_call(objects, name):
-    errors = Refusal, AttributeError, OverflowError, TypeError, ValueError
+    errors = Refusal, AttributeError, BufferError, OverflowError, TypeError, ValueError
 
     def run():
         with contextlib.suppress(*errors):
