@@ -1,33 +1,14 @@
 import csv
-import json
 import math
-import shlex
 import sys
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from tests.support import events, processes
+from tests.support.logs import data, log, run
 from tf_metrics import cli, writers
-from tf_metrics.cli._commands import commands
 from tf_metrics.compare import confidence_interval, iqm, read_scalars
-
-
-def log(path, values, tag="return", stride=10):
-    with writers.JsonlWriter(f"{path}/log.jsonl") as writer:
-        for index, value in enumerate(values):
-            writer.write(index * stride, {tag: value})
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(commands, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def data(line):
-    return json.loads(run(f"{line} --json").stdout, parse_constant=pytest.fail)
 
 
 @pytest.fixture(autouse=True)
@@ -196,6 +177,10 @@ def test_export(tmp_path):
     [
         ("summary empty", "empty holds no event files"),
         ("summary absent", "absent: No such file"),
+        ("summary a --tag return --tag retrun", "The nearest is 'return'"),
+        ("summary a --pattern '{algo}'", "may have {method}"),
+        ("compare a --tag return --last 0%", "a share such as"),
+        ("compare a --tag return --method-key algo", "no run.json"),
         ("summary a --runs x", "names such as '0'"),
         ("compare a b --tag retrun", "The nearest is 'return'"),
         ("compare a a --tag return", "a is given twice"),
@@ -214,15 +199,140 @@ def test_a_mistake_gets_one_line(line, message, tmp_path):
     assert message in result.stderr
 
 
-def test_help_and_jsonl_load_nothing_heavy():
+def test_several_values_at_one_step(tmp_path):
+    (
+        log("c/0", [10, 20, 30, 0], stride=0, first=200),
+        log("c/0", [100, 90, 80, 10], "return", 0, 400),
+    )
+    assert data("export c --out c.csv")["rows"] == 8
+    assert data("summary c --repeats mean")["rows"][0]["lowest"] == 15
+    assert data("compare c --tag return --repeats mean")["groups"][0]["estimate"] == 70
+    result = run("summary c")
+    assert "several values at one step" in result.stderr
+    assert result.stdout.split()[-5:] == ["10", "0", "10", "2", "400"]
+
+
+def test_an_export_is_a_table_that_gives_the_same_verdict():
+    run("export . --out points.csv")
+    read = data("compare points.csv --tag return --runs 'points/a/*'")["groups"][0]
+    assert read["estimate"] == data("compare a --tag return")["groups"][0]["estimate"]
+    assert "a log that this command reads" in run("export points.csv --out points.csv", 1).stderr
+
+
+def test_a_link_to_a_run_is_no_further_seed(tmp_path):
+    for group, base in (("c", 0), ("d", 10)):
+        (tmp_path / group).mkdir()
+        for seed in range(3):
+            (tmp_path / group / f"run{seed}.jsonl").write_text(f'{{"step": 1, "x": {base + seed}}}')
+        (tmp_path / group / "latest.jsonl").symlink_to("run2.jsonl")
+    found = data("compare c d --tag x")
+    assert [group["runs"] for group in found["groups"]] == [3, 3]
+    assert found["comparisons"][0]["verdict"] == "too few runs"
+
+
+@pytest.mark.parametrize("command", ["compare flat --tag return", "aggregate flat --out all"])
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [
+        ("Hopper__{method}__{seed}__1700{seed}", "{task}__{method}__{seed}__*"),
+        ("{method}_{seed}", "{method}_{seed}"),
+    ],
+)
+def test_mixed_methods_stop_with_a_pattern_that_works(name, pattern, command):
+    for seed in range(1, 5):
+        log("flat/" + name.format(method="ppo", seed=seed), [seed])
+        log("flat/" + name.format(method="sac", seed=seed), [10 + seed])
+    assert f"--pattern '{pattern}'" in run(command, 1).stderr
+    found = data(f"{command} --pattern '{pattern}'")
+    if "comparisons" in found:
+        assert [(c["group"], c["verdict"]) for c in found["comparisons"]] == [("sac", "better")]
+    else:
+        assert [read_scalars(e["out"])["return"].values[0] for e in found["tags"]] == [2.5, 12.5]
+
+
+def test_tasks_are_not_pooled():
+    """Pooled, the gaps between the tasks would hide that `d` wins on each."""
+    for scale, task in enumerate(["Ant-v4", "Hopper-v4", "Walker2d-v4"]):
+        for seed in range(3):
+            log(f"c/{task}/{seed}", [100 * scale + seed])
+            log(f"d/{task}/{seed}", [100 * scale + seed + 5])
+    assert "--pattern '{task}/{seed}'" in run("compare c d --tag return", 1).stderr
+    result = run("compare c d --tag return --pattern '{task}/{seed}'")
+    assert "P(d beats c) = 1.00" in result.stdout
+    assert "d is better than c" in result.stdout
+    assert "differ in scale" in result.stderr
+    chosen = data("compare c d --tag return --pattern '{task}/{seed}' --tasks 'Hop*'")
+    assert (chosen["tasks"], chosen["groups"][0]["estimate"]) == (["Hopper-v4"], 101)
+
+
+def test_labels_from_the_config_become_safe_folders(tmp_path):
+    for index, method in enumerate(["../up", "..", "a/b", "a%2Fb"] * 2):
+        log(f"c/run{index}", [index], config={"agent": {"name": method}, "seed": index // 4})
+    found = data("aggregate c --out all --method-key agent.name")["tags"]
+    assert [len(each["runs"]) for each in found] == [2] * 4
+    assert sorted(map(str, tmp_path.glob("all/*"))) == [str(tmp_path / e["out"]) for e in found]
+    assert "only aggregates" in run("aggregate all --out again", 1).stderr
+
+
+def test_a_seed_that_lacks_a_tag_is_named():
+    log("a/10", [1], "other")
+    assert "lack the tag 'return', and are left out: '10'" in run("aggregate a --out all").stderr
+
+
+def test_a_baseline_needs_fewer_runs_than_all_pairs_do():
+    for method in range(5):
+        for seed in range(5):
+            log(f"c/m{method}/{seed}", [100 * method + seed])
+    line = "compare c --tag return --pattern '{method}/{seed}'"
+    assert [c["verdict"] for c in data(f"{line} --baseline m0")["comparisons"]] == ["better"] * 4
+    assert {c["verdict"] for c in data(line)["comparisons"]} == {"too few runs"}
+    assert "none of 'm0', " in run(f"{line} --baseline m5", 1).stderr
+    assert data("compare c/m0 c/m1 --tag return --baseline c/m1")["comparisons"][0]["group"] == "m0"
+
+
+def test_too_few_repetitions_are_not_taken_for_no_difference():
+    for seed in range(10):
+        log(f"c/{seed}", [40 + seed]), log(f"d/{seed}", [60 + seed])
+    assert "100 repetitions are too few" in run("compare a b c d --tag return --reps 100", 1).stderr
+
+
+def test_two_tags_are_names_for_one_score():
+    for seed in range(10):
+        log(f"c/{seed}", [0, 0, 40 + seed], "score")
+    line = "compare a c --tag return --tag score"
+    assert [group["estimate"] for group in data(line)["groups"]] == [4.5, 44.5]
+    log("c/0", [1])
+    assert "has both 'return' and 'score'" in run(line, 1).stderr
+
+
+def test_whole_runs_that_start_apart_are_all_counted(tmp_path):
+    for seed in range(5):
+        log(f"c/{seed}", range(100), first=7 * seed)
+    run("compare c --tag return --plot f.svg")
+    assert "c (n = 5)" in (tmp_path / "f.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "loaded"),
+    [
+        ("compare --help", []),
+        ("summary events", ["numpy"]),
+        ("export events --out points.csv", ["numpy"]),
+        ("aggregate events --out all", ["numpy"]),
+        ("compare events --tag x --plot f.png", ["numpy"]),
+        ("watch events --once", ["numpy"]),
+    ],
+)
+def test_no_command_loads_tensorflow(line, loaded):
+    with writers.TensorBoardWriter("events") as writer:
+        writer.write(1, {"x": 1})
     code = """
         import atexit, sys
         from tf_metrics.cli import main
-        atexit.register(lambda: print(sorted({"numpy", "tensorflow"} & set(sys.modules))))
+        atexit.register(lambda: print(sorted({"numpy", "pandas", "tensorflow"} & set(sys.modules))))
         main()
     """
-    assert processes.script(code, "compare", "--help").endswith("[]\n")
-    assert processes.script(code, "summary", "a").endswith("['numpy']\n")
+    assert processes.script(code, *line.split()).endswith(f"{loaded}\n")
 
 
 def test_without_the_extra_one_line_says_what_to_install(monkeypatch):

@@ -1,0 +1,169 @@
+import math
+
+import numpy as np
+import pandas
+import pytest
+
+from tests.support.logs import log
+from tf_metrics import MetricsWarning
+from tf_metrics.compare import Study, load, mean
+
+pytestmark = pytest.mark.filterwarnings("error::tf_metrics.MetricsWarning")
+NESTED = "{method}/{task}/seed{seed}"
+
+
+@pytest.fixture
+def root(tmp_path):
+    """A run ends at its seed, plus 10 on the task `y`, plus 100 for the method `b`."""
+    for method, task, seed in np.ndindex(2, 2, 3):
+        score = 100 * method + 10 * task + seed
+        log(tmp_path / "ab"[method] / "xy"[task] / f"seed{seed}", [0, 2, 4, score])
+    return tmp_path
+
+
+def labels(study):
+    return [(run.method, run.task, run.seed) for run in study.runs]
+
+
+def test_scores_are_runs_by_tasks(root):
+    study = load(root, NESTED)
+    assert (study.methods, study.tasks, study.tags) == (["a", "b"], ["x", "y"], ["return"])
+    assert study.scores("return")["b"].tolist() == [[100, 110], [101, 111], [102, 112]]
+    assert list(study.select(methods="b", tasks=["y"]).scores("return")["b"].flat) == [
+        110,
+        111,
+        112,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "score"),
+    [
+        ({"last": 2}, 52),
+        ({"last": "75%"}, 106 / 3),
+        ({"step": 15}, 3),
+        ({"last": 2, "step": 20}, 3),
+    ],
+)
+def test_what_a_score_is_taken_from(options, score, root):
+    assert load(root, NESTED).scores("return", **options)["b"][0, 0] == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "wanted"),
+    [
+        ("Ant-v4__ppo_rnd__3__17", "{task}__{method}__{seed}__*", ("ppo_rnd", "Ant-v4", "3")),
+        ("q_learning_12", "{method}_{seed}", ("q_learning", "task", "12")),
+        ("2026/01/sac/s1/eval", "**/{method}/s{seed}/eval", ("sac", "task", "1")),
+        ("sac/cheetah/first/eval", "{method}/{task}", ("sac", "cheetah", "first/eval")),
+        ("a+b (c)/1", "a+b (c)/{seed}", ("runs", "task", "1")),
+    ],
+)
+def test_patterns(name, pattern, wanted, tmp_path):
+    log(tmp_path / "runs" / name, [1])
+    assert labels(load(tmp_path / "runs", pattern)) == [wanted]
+
+
+def test_a_pattern_chooses_tables_and_their_seeds(tmp_path):
+    for method in "ab":
+        (tmp_path / method).mkdir()
+        (tmp_path / method / "x.csv").write_text("step,reward,seed\n1,5,2\n1,3,1\n2,4,1\n2,6,2\n")
+    study = load(tmp_path, "{method}/{task}.csv")
+    assert labels(study) == [(method, "x", seed) for method in "ab" for seed in "12"]
+    assert study.scores("reward")["a"].tolist() == [[4], [6]]
+    with pytest.raises(FileNotFoundError, match=r"A table such as ./x\.csv is read when"):
+        load(tmp_path)
+
+
+def test_labels_from_the_config(tmp_path):
+    for index, (algo, seed) in enumerate([("ppo", 1), ("sac", 1), ("sac", 2)]):
+        log(tmp_path / f"job{index}", [1], config={"algo": algo, "env": {"id": "x"}, "seed": seed})
+    study = load(tmp_path, method_key="algo", task_key="env/id")
+    assert labels(study) == [("ppo", "x", "1"), ("sac", "x", "1"), ("sac", "x", "2")]
+    with pytest.raises(ValueError, match="has no setting 'agent'. Its config has 'algo'"):
+        load(tmp_path, method_key="agent")
+
+
+def test_configs_that_differ_are_not_pooled_in_silence(tmp_path):
+    for index in range(4):
+        log(tmp_path / f"job{index}", [1], config={"lr": index % 2, "seed": index})
+    with pytest.warns(MetricsWarning, match="differ in 'lr'.*--method-key"):
+        load(tmp_path).scores("return")
+
+
+def test_several_values_at_a_step_are_averaged(tmp_path):
+    log(tmp_path, [10, 20, 30, 0], stride=0)
+    assert load(tmp_path).runs[0].curves["return"].values.tolist() == [15]
+    (scores,) = load(tmp_path, repeats="all").scores("return").values()
+    assert scores.tolist() == [[15]]
+
+
+def test_a_seed_that_was_launched_again_stops_with_both_names(tmp_path):
+    for name in ("1__100", "1__200", "2__100"):
+        log(tmp_path / f"Ant__ppo__{name}", [1])
+    for pattern in (None, "{task}__{method}__{seed}__*"):
+        with pytest.raises(ValueError, match="'Ant__ppo__1__100' and 'Ant__ppo__1__200'"):
+            load(tmp_path, pattern).scores("return")
+
+
+def test_a_copied_run_is_named(tmp_path):
+    log(tmp_path / "first", range(9)), log(tmp_path / "first - Copy", range(9))
+    with pytest.warns(MetricsWarning, match="Copy is a copy of"):
+        load(tmp_path).scores("return")
+
+
+def test_unequal_seeds_give_a_masked_array_in_which_tasks_weigh_alike(root):
+    log(root / "a/y/seed3", [0, 0, 0, 15])
+    scores = load(root, NESTED).scores("return")["a"]
+    assert scores.tolist() == [[0, 10], [1, 11], [2, 12], [None, 15]]
+    assert mean(scores) == (1 + 12) / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "tag", "kind", "message"),
+    [
+        ("a/z/seed0", [1] * 4, "return", ValueError, "b has no run on 'z'.*--tasks"),
+        ("a/x/seed3", [1, 1, 1, math.nan], "return", ValueError, "a/x/seed3 ends in NaN"),
+        ("c/x/seed0", [1], "score", ValueError, "No run of c has the tag.*further --tag"),
+        ("a/x/seed3", [1, 1], "return", MetricsWarning, "--step 10.*end early.*a/x/seed3"),
+        ("a/x/seed3", [1], "loss", MetricsWarning, "lack the tag.*a/x/seed3"),
+        ("a/x/seed3", [], "return", MetricsWarning, "a/x/seed3 has an empty log"),
+        ("a/x/old", [1], "return", MetricsWarning, "do not match the pattern.*a/x/old"),
+    ],
+)
+def test_no_run_or_task_is_left_out_in_silence(name, values, tag, kind, message, root):
+    log(root / name, values, tag)
+    with pytest.raises(kind, match=message):
+        load(root, NESTED).scores("return")
+
+
+def test_only_the_tags_asked_for_are_held(root):
+    log(root / "a/x/seed0", [1], "loss")
+    study = load(root, NESTED, tags="loss")
+    assert study.tags == ["loss"]
+    with pytest.raises(ValueError, match="loaded without the tag 'return'"):
+        study.scores("return")
+
+
+def test_a_shuffled_table_gives_the_same_study(root):
+    study = load(root, NESTED)
+    frame = study.to_pandas()
+    assert " ".join(frame.columns) == "run method task seed tag step value wall_time"
+    again = Study.from_pandas(frame.sample(frac=1, random_state=0))
+    pandas.testing.assert_frame_equal(again.to_pandas(), frame)
+    np.testing.assert_equal(again.scores("return"), study.scores("return"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda frame: frame.drop(columns="value"), "lacks the column 'value'"),
+        (lambda frame: frame[:0], "no rows"),
+        (lambda frame: frame.assign(step=0.5), "whole numbers"),
+        (lambda frame: frame.assign(value="high"), "'value' must hold numbers"),
+        (lambda frame: frame.assign(seed=None), "no seed"),
+    ],
+)
+def test_a_table_that_is_no_study(change, message, root):
+    with pytest.raises(ValueError, match=message):
+        Study.from_pandas(change(load(root, NESTED).to_pandas()))
