@@ -15,7 +15,8 @@ import numpy as np
 
 from tf_metrics import compare, writers
 from tf_metrics.compare._watching import health
-from tf_metrics.compare._watching.sweep import Rules, Sweep
+from tf_metrics.compare._watching.rows import Rules
+from tf_metrics.compare._watching.sweep import Sweep
 
 RUNS, POINTS = 200, 10_000
 

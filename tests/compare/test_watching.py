@@ -8,7 +8,8 @@ from tests.support.logs import log
 from tf_metrics.compare import Curve
 from tf_metrics.compare._reading.base import Options
 from tf_metrics.compare._watching import health
-from tf_metrics.compare._watching.sweep import Rules, Sweep
+from tf_metrics.compare._watching.rows import Rules
+from tf_metrics.compare._watching.sweep import Sweep
 
 RISE = np.linspace(0, 100, 80)
 

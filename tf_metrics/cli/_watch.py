@@ -20,7 +20,8 @@ from rich.text import Text
 from tf_metrics._core import alerts
 from tf_metrics._core.text import printable
 from tf_metrics._core.types import Data
-from tf_metrics.compare._watching.sweep import STATES, Row, Rules, Sweep
+from tf_metrics.compare._watching.rows import STATES, Row, Rules
+from tf_metrics.compare._watching.sweep import Sweep
 
 _COLOURS = {
     **dict.fromkeys(("failed", "unreadable", "diverged"), "bold red"),

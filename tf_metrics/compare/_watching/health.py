@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -24,6 +25,8 @@ _RETURNS = tuple(
 )
 # A curve is smoothed over a twentieth of its points, and over three at the least.
 _STRETCHES, _NARROWEST = 20, 3
+# A longer curve is first averaged down to this many points, which makes each look quick.
+_FINEST = 400
 #: A shorter curve shows too little of its noise to be called collapsed.
 FEWEST_POINTS = 10
 # How many times its noise a curve must fall. The best of twenty stretches is high by luck alone.
@@ -32,6 +35,8 @@ _BEYOND_NOISE = 6
 _TO_DEVIATION = 1.4826 / 6**0.5
 # The rate is that of this many last points.
 _RECENT = 20
+# Points that are closer than this, in seconds, were written at once.
+_INSTANT = 1e-6
 
 
 class Fall(NamedTuple):
@@ -60,6 +65,7 @@ def fall(values: Floats, share: float) -> Fall | None:
     """Whether finite `values` have given back over `share` of their gain, beyond their noise."""
     if len(values) < FEWEST_POINTS:
         return None
+    values = outline(values, _FINEST)
     width = max(len(values) // _STRETCHES, _NARROWEST)
     sums = np.concatenate([[0], (values - values[0]).cumsum()])
     smooth = (sums[width:] - sums[:-width]) / width
@@ -77,18 +83,18 @@ def fall(values: Floats, share: float) -> Fall | None:
 
 def rate(curve: Curve) -> float | None:
     """Steps a second of late. The longest pause, such as that before a resume, does not count."""
-    steps, seconds = (np.diff(column[-_RECENT:]) for column in (curve.steps, curve.wall_times))
-    if len(steps) > 2 and seconds.max() > seconds.sum() / 2 > 0:
-        pause = seconds.argmax()
-        steps[pause] = seconds[pause] = 0
-    total = seconds.sum()
-    return float(steps.sum() / total) if total > 0 else None
+    steps, times = curve.steps[-_RECENT:].tolist(), curve.wall_times[-_RECENT:].tolist()
+    made, seconds = steps[-1] - steps[0], times[-1] - times[0]
+    gaps = [after - before for before, after in itertools.pairwise(times)]
+    if len(gaps) > 2 and (pause := max(gaps)) > seconds / 2:
+        at = gaps.index(pause)
+        made, seconds = made - (steps[at + 1] - steps[at]), seconds - pause
+    return made / seconds if seconds > _INSTANT else None
 
 
-def outline(values: Floats, points: int) -> list[float]:
+def outline(values: Floats, points: int) -> Floats:
     """The means of up to `points` equal stretches. One with a NaN in it is NaN."""
-    starts = np.arange(count := min(points, len(values))) * len(values) // count
-    with np.errstate(invalid="ignore", over="ignore"):
-        return list(
-            (np.add.reduceat(values, starts) / np.diff(starts, append=len(values))).tolist()
-        )
+    if len(values) <= points:
+        return values
+    edges = np.arange(points + 1) * len(values) // points
+    return np.add.reduceat(values, edges[:-1]) / (edges[1:] - edges[:-1])
