@@ -7,8 +7,10 @@ import tensorboardX
 import tensorflow as tf
 
 from tests.support import events
-from tf_metrics import writers
+from tf_metrics import MetricsWarning, writers
 from tf_metrics.compare import Curve, align, read_runs, read_scalars
+
+pytestmark = pytest.mark.filterwarnings("error::tf_metrics.MetricsWarning")
 
 
 def points(curve):
@@ -55,7 +57,8 @@ by_jsonl = by_ours(lambda folder: writers.JsonlWriter(folder / "log.jsonl"))
 @pytest.mark.parametrize("write", [by_tf1, by_tf2, by_tensorboardx, by_events, by_jsonl])
 def test_any_usual_writer(write, tmp_path):
     write(tmp_path, [(0, 0.0), (1, 9.0), (1, 0.5), (2, 9.0), (3, 9.0), (2, -2.0), (2**40, 7.0)])
-    found = read_scalars(tmp_path)
+    with pytest.warns(MetricsWarning, match="several values at one step"):
+        found = read_scalars(tmp_path)
     assert list(found) == ["x"]
     assert points(found["x"]) == [(0, 0), (1, 0.5), (2, -2), (2**40, 7)]
     assert abs(found["x"].wall_times - tmp_path.stat().st_mtime).max() < 600
@@ -87,7 +90,6 @@ def event_file(path, rows):
     return path
 
 
-@pytest.mark.filterwarnings("ignore::tf_metrics.MetricsWarning")
 @pytest.mark.parametrize("seed", range(5))
 def test_files_join_in_time_order_against_a_reference(seed, tmp_path):
     rng = np.random.default_rng(seed)
@@ -99,7 +101,9 @@ def test_files_join_in_time_order_against_a_reference(seed, tmp_path):
         wanted[tag] = {**{s: x for s, x in wanted[tag].items() if s < step}, step: time}
     for name, own in zip("zam", rows, strict=True):
         event_file(tmp_path / f"{name}.tfevents", own)
-    assert {tag: dict(points(curve)) for tag, curve in read_scalars(tmp_path).items()} == wanted
+    with pytest.warns(MetricsWarning, match="several (files|values)"):
+        found = read_scalars(tmp_path)
+    assert {tag: dict(points(curve)) for tag, curve in found.items()} == wanted
 
 
 def test_a_clock_set_back_does_not_reorder_a_file(tmp_path):
@@ -180,7 +184,8 @@ def test_which_files_are_one_run(tmp_path):
         (tmp_path / name).write_text(CLEAN, "utf-8")
     (tmp_path / "a/._events.out.tfevents.1").write_text("What macOS adds to an archive.")
     os.symlink(tmp_path / "c", tmp_path / "0_latest"), os.symlink(tmp_path, tmp_path / "c/loop")
-    assert list(read_runs(tmp_path)) == ["a", "b/1", "b/2", "c/d"]
+    with pytest.warns(MetricsWarning, match="a: 'é' was written to several files"):
+        assert list(read_runs(tmp_path)) == ["a", "b/1", "b/2", "c/d"]
     with pytest.raises(FileNotFoundError, match="holds runs, such as"):
         read_scalars(tmp_path / "c")
 

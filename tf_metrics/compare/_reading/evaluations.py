@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tf_metrics.compare._reading.base import MAX_RECORD, LogFile
+from tf_metrics.compare._reading.base import MAX_RECORD, ForeignFileError, LogFile
 
 _TAGS = {
     "results": "eval/mean_reward",
@@ -23,13 +23,20 @@ class EvaluationsFile(LogFile):
         self.options.progress(size)
         if not size:
             return
+        if _is_torn(file):
+            self.notes["torn"] = f"{self.path} is torn, and is left out."
+            return
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 self._take(arrays)
+        except ForeignFileError:
+            raise
         except (
             EOFError,
             KeyError,
             MemoryError,
+            OSError,
+            RuntimeError,
             TypeError,
             ValueError,
             zipfile.BadZipFile,
@@ -40,6 +47,8 @@ class EvaluationsFile(LogFile):
     def _take(self, arrays: np.lib.npyio.NpzFile) -> None:
         if arrays.zip and sum(entry.file_size for entry in arrays.zip.infolist()) > MAX_RECORD:
             raise ValueError(f"its arrays are past the limit of {MAX_RECORD >> 30} GiB.")
+        if "timesteps" not in arrays:
+            raise ForeignFileError(f"{self.path} lacks the array of `timesteps`.")
         steps = arrays["timesteps"].astype(np.int64)
         for key, tag in _TAGS.items():
             if key in arrays and (points := self.piece().open(tag)) is not None:
@@ -48,3 +57,8 @@ class EvaluationsFile(LogFile):
                     if steps.shape != episodes.shape[:1]:
                         raise ValueError(f"it has {len(episodes)} {key} for {steps.size} steps.")
                     points.extend(steps, episodes.reshape(len(steps), -1).mean(axis=1), np.nan)
+
+
+def _is_torn(file: BinaryIO) -> bool:
+    """Whether it begins as an archive, and lacks the end of one."""
+    return b"PK\x03\x04".startswith(file.read(4)) and not zipfile.is_zipfile(file)

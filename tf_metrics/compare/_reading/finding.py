@@ -103,6 +103,11 @@ def _below(folder: str, name: str) -> str:
     return name if folder == "." else f"{folder}/{name}"
 
 
+def _identity(path: str, status: os.stat_result) -> object:
+    """Some network drives give every file the number 0."""
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+
+
 def _folders(root: str, warn: Callable[[str], object]) -> Iterator[tuple[str, list[_Entry]]]:
     """Follows links last, and lists no folder twice: a link such as `latest` is no further seed."""
     waiting, seen = collections.deque([(".", root)]), set()
@@ -110,7 +115,7 @@ def _folders(root: str, warn: Callable[[str], object]) -> Iterator[tuple[str, li
         folder, path = waiting.popleft()
         try:
             status = os.stat(path)
-            if (identity := (status.st_dev, status.st_ino)) in seen:
+            if (identity := _identity(path, status)) in seen:
                 continue
             with os.scandir(path) as listing:
                 entries = sorted((e for e in listing if e.name[0] != "."), key=lambda e: e.name)
@@ -154,7 +159,7 @@ def _logs(
         if entry.name.endswith(_STRAY) or not stat.S_ISREG(status.st_mode):
             what = "Windows' note on a download" if entry.is_file() else "no regular file"
             warn(f"{entry.path} is {what}, and is left out.")
-        elif (identity := (status.st_dev, status.st_ino)) not in seen:
+        elif (identity := _identity(entry.path, status)) not in seen:
             seen.add(identity)
             logs[folder].append((entry, kind or formats.of_named(Path(entry.path))))
     return logs

@@ -43,12 +43,12 @@ FORMATS = (
     EVENTS,
     JSONL,
     SCORES,
-    Format(TuneResults, r"result\.json"),
-    Format(ProgressFile, r"progress\.csv"),
-    Format(ProgressFile, r"progress\.txt"),
+    Format(TuneResults, r"result\.(?i:json)"),
+    Format(ProgressFile, r"progress\.(?i:csv)"),
+    Format(ProgressFile, r"progress\.(?i:txt)"),
     EVALUATIONS,
-    Format(MonitorFile, r"(\d+\.)?monitor\.csv"),
-    Format(MonitorFile, r".+\.monitor\.csv", is_one_run=True),
+    Format(MonitorFile, r"(\d+\.)?monitor\.(?i:csv)"),
+    Format(MonitorFile, r".+\.monitor\.(?i:csv)", is_one_run=True),
     TABLE,
 )
 

@@ -40,8 +40,8 @@ class JsonlFile(LogFile):
                     try:
                         row = json.loads(content.decode())
                     except (ValueError, RecursionError) as error:
-                        damage = self._refusal(content, error)
-                        if content.lstrip(b"\0")[:1] not in b"{":
+                        damage = self.refusal(content, error)
+                        if not _may_be_torn(content, error):
                             raise damage from None
                     else:
                         self._take(row)
@@ -51,7 +51,7 @@ class JsonlFile(LogFile):
         if damage:
             self.note_torn("line")
 
-    def _refusal(self, line: bytes, error: Exception) -> ValueError:
+    def refusal(self, line: bytes, error: Exception) -> ValueError:
         if isinstance(error, UnicodeDecodeError):
             return self.not_utf8(error)
         is_document = not self._step_key and line.strip() in (b"{", b"[")
@@ -92,3 +92,8 @@ class JsonlFile(LogFile):
                 value = _NOT_FINITE.get(value)
             if isinstance(value, float | int) and (points := self._piece.open(tag)) is not None:
                 points.add(step, value, wall_time)
+
+
+def _may_be_torn(line: bytes, error: Exception) -> bool:
+    is_other_encoding = isinstance(error, UnicodeDecodeError) and line.rstrip().endswith(b"}")
+    return line.lstrip(b"\0")[:1] in b"{" and not is_other_encoding

@@ -29,6 +29,9 @@ class MonitorFile(Sheet):
     def lacks_header(self, first_line: str) -> ValueError:
         return ForeignFileError(f"{self.path} lacks the columns r, l and t of a monitor's log.")
 
+    def is_cut_short(self, name: str, cell: str) -> bool:
+        return bool(name) and not cell
+
     def take(self, columns: dict[str, np.ndarray]) -> None:
         if not (start := _START.search(self.title)):
             raise ValueError(f'{self.path} lacks its first line, #{{"t_start": ...}}.')

@@ -13,7 +13,7 @@ from tf_metrics.compare._reading.tune import TuneResults
 
 #: The usual names of the step's column, the best first. Environment steps go before iterations.
 STEPS = (
-    *("time/total_timesteps", *TuneResults.STEPS[:2], "totalenvinteracts"),
+    *("time/total_timesteps", *TuneResults.STEPS[:2], "totalenvinteracts", "total_env_interacts"),
     *("step", "steps", "global_step", "env_step", "env_steps", "environment_steps"),
     *("timestep", "timesteps", "time_step", "time_steps", "total_timesteps", "total_steps"),
     *("frame", "frames", "training_iteration", "iteration", "epoch", "episode"),
@@ -27,6 +27,7 @@ class ProgressFile(Sheet):
     def start(self) -> None:
         super().start()
         self._step: str | None = None
+        self._last_step = 0
 
     def step_names(self) -> Sequence[str]:
         given = self.options.step_column
@@ -42,6 +43,11 @@ class ProgressFile(Sheet):
             f"commas, semicolons or tabs. It begins {first_line!r}. Name one with --step-column."
         )
 
+    def is_cut_short(self, name: str, cell: str) -> bool:
+        """The first digits of a step would be taken for a resume, and drop the curve."""
+        is_step = name == self._step and not self.IS_ASKED_FOR
+        return is_step and (not cell or (cell.isdecimal() and float(cell) < self._last_step))
+
     def take(self, columns: dict[str, np.ndarray]) -> None:
         by_plain = {plain(name): name for name in columns}
         if self._step is None:
@@ -50,7 +56,9 @@ class ProgressFile(Sheet):
             self._step = next((name for name in names if (columns[name] != "").any()), names[0])
         steps, has_step = self.whole_numbers(self._step, columns.pop(self._step))
         if not has_step.all():
-            self.notes["no step"] = f"{self.path}: rows without a {self._step!r} are left out."
+            self.notes["no step"] = f"{self.path}: rows with no {self._step!r} are left out."
+        if has_step.any():
+            self._last_step = int(steps[has_step][-1])
         times = np.full(len(steps), np.nan)
         if clock := next((by_plain[name] for name in _TIMES if by_plain.get(name) in columns), ""):
             times, _ = self.numbers(clock, columns.pop(clock))

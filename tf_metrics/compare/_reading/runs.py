@@ -100,7 +100,7 @@ def curve_of(
 def read(
     name: str, where: Path, files: Mapping[str, Format], options: Options, repeats: Repeats
 ) -> Iterator[Logged]:
-    """Yields the runs in the files, of which there is one unless they are a table."""
+    """Yields the runs in the files, of which there is one at most unless they are a table."""
     if repeats not in points.REPEATS:
         raise ValueError(checks.expected("repeats", '"last", "mean" or "all"', repeats))
     logs = Logs(options)
@@ -110,6 +110,9 @@ def read(
         config |= file.config
         for note in file.notes.values():
             alerts.warn(note)
+    foreign = [files[path] for path, file in logs.files.items() if "foreign" in file.notes]
+    if len(foreign) == len(files) and formats.JSONL not in foreign:
+        return  # A stray file with the name of another tool's log makes no run.
     for labels, sources in logs.sources().items():
         pieces = [piece for source in sources for piece in source]
         curves, notes = {}, collections.defaultdict(list)
@@ -125,7 +128,7 @@ def read(
             more = f" The same holds for {len(others)} more of its tags." if others else ""
             alerts.warn(f"{name_of(str(where), labels)}: {first}{more}")
         tags = set(curves).union(*(piece.passed for piece in pieces))
-        if not tags and not any("foreign" in file.notes for file in logs.files.values()):
+        if not tags and not foreign:
             alerts.warn(f"{where} has an empty log, with no scalars in it.")
         yield Logged(name_of(name, labels), dict(labels), curves, tags, config)
 
@@ -193,12 +196,10 @@ def read_scalars(
             f"{root} holds runs, such as {next(iter(find(root)))!r}, and is none itself. "
             "Pass one of them, or use read_runs."
         )
-    run, *others = read(root.stem, root, files, options_of(tags, step_column), repeats)
-    if others:
-        raise ValueError(
-            f"{root} holds {len(others) + 1} runs, such as {run.name!r}. Use read_runs."
-        )
-    return run.curves
+    held = list(read(root.stem, root, files, options_of(tags, step_column), repeats))
+    if len(held) > 1:
+        raise ValueError(f"{root} holds {len(held)} runs, such as {held[0].name!r}. Use read_runs.")
+    return held[0].curves if held else {}
 
 
 def read_runs(

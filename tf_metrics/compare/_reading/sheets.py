@@ -13,7 +13,7 @@ import numpy as np
 
 from tf_metrics import _extras
 from tf_metrics._core.types import Flags, Floats
-from tf_metrics.compare._reading.base import MAX_LINE, LogFile
+from tf_metrics.compare._reading.base import MAX_LINE, ForeignFileError, LogFile
 
 _SEPARATORS = ",;\t"
 # The header is among this many first lines.
@@ -21,8 +21,10 @@ _TITLE_LINES = 50
 _BLANKS = frozenset({"", "-", "none", "null", "na", "n/a", "#n/a"})
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,.' \u00a0\u202f])\d{3}(\1\d{3})*([,.]\d+)?")
+_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}([,.' \u00a0\u202f])\d{3}(\1\d{3})*([,.]\d+)?")
 _WITH_UNIT = re.compile(r"[-+]?[$€£]?[\d.,]*\d\s?[%$€£]?")
+# Such as "(1.5)", "1.5-" or "1.5 ms". A column of these is no column of text.
+_DRESSED = re.compile(r"\(\d+(\.\d+)?(e[-+]?\d+)?\)|[-+]?\d[\d.,]*(e[-+]?\d+)?(-|\s[a-z/]{1,7})")
 
 
 def plain(name: str) -> str:
@@ -32,6 +34,9 @@ def plain(name: str) -> str:
 
 class Sheet(LogFile):
     """A subclass says which line is the header, and takes the rows below it."""
+
+    #: Whether such a file is read only on request. If not, it must not hinder the logs beside it.
+    IS_ASKED_FOR = False
 
     def start(self) -> None:
         super().start()
@@ -53,15 +58,19 @@ class Sheet(LogFile):
         """Takes further rows, as the text of their cells by column."""
         raise NotImplementedError
 
+    def is_cut_short(self, name: str, cell: str) -> bool:
+        """For the last cell of a last line without an end: whether more of it is to come."""
+        return False
+
     def read(self, file: BinaryIO, size: int) -> None:
         held = b""  # Lines that end inside quotes.
         for block in self.blocks_of_lines(file, size):
+            stays_quoted = bool(self._header and held) and b'"' not in block
             held += block
             if not self._header:
                 held = self._after_header(held, is_all=file.tell() >= size and len(held) == size)
-            if not held.endswith((b"\n", b"\r")) and self._is_torn(held):
-                break
-            if self._header and self._take_lines(held):
+            may_be_whole = held.endswith((b"\n", b"\r")) and not stays_quoted
+            if self._header and may_be_whole and self._take_lines(held):
                 held = b""
             elif len(held) > MAX_LINE:
                 raise ValueError(f"{self.path} has a row past the limit of {MAX_LINE >> 20} MiB.")
@@ -96,12 +105,12 @@ class Sheet(LogFile):
         return data
 
     def _is_torn(self, line: bytes) -> bool:
-        """For a last line without an end: whether it lacks cells."""
-        if not (line and self._header):
-            return False
+        """For a last line without an end: whether it lacks cells, or a part of one."""
         text = line.decode(errors="replace")
-        width = len(_cells(self._header, self._separator))
-        return text.endswith(("\0", "\ufffd")) or len(_cells(text, self._separator)) < width
+        names, cells = _cells(self._header, self._separator), _cells(text, self._separator)
+        if text.endswith(("\0", "\ufffd")) or len(cells) < len(names):
+            return True
+        return self.is_cut_short(names[-1], cells[-1])
 
     def _take_all_but_a_torn_row(self, data: bytes) -> None:
         whole = end = quotes = 0
@@ -109,15 +118,20 @@ class Sheet(LogFile):
             end, quotes = end + len(line), quotes + line.count(b'"')
             if quotes % 2 == 0 and line.endswith((b"\n", b"\r")):
                 whole = end
-        self._take_lines(data[:whole])
-        if data[whole:].strip(b" \t,;"):
+        rest = data[whole:] if self._take_lines(data[:whole]) else data
+        if rest.strip(b" \t,;") and (self._is_torn(rest) or not self._take_lines(rest)):
             self.note_torn(f"row, from line {self._lines + 1} on,")
 
     def _take_lines(self, data: bytes) -> bool:
         """Returns False, and takes nothing, if they end inside quotes."""
         if not data:
             return True
-        pandas = _extras.require("pandas", "cli")
+        try:
+            pandas = _extras.require("pandas", "cli")
+        except ModuleNotFoundError as error:
+            if self.IS_ASKED_FOR:
+                raise
+            raise ForeignFileError(f"{self.path}: {error}.") from None
         try:
             cells = pandas.read_csv(
                 io.StringIO(f"{self._header}\n{self._text(data)}", newline=None),
@@ -159,7 +173,9 @@ class Sheet(LogFile):
         try:
             values[present] = cells[present].astype(np.float64)
         except ValueError:
-            known = {cell: self._number(name, cell) for cell in dict.fromkeys(cells.tolist())}
+            # "0,5" goes first, since it shows what "1,234" means.
+            distinct = sorted(dict.fromkeys(cells.tolist()), key=_may_have_thousands)
+            known = {cell: self._number(name, cell) for cell in distinct}
             values = np.array([known[cell] for cell in cells], np.float64)
             present = np.array([known[cell] is not None for cell in cells])
         else:
@@ -207,6 +223,8 @@ class Sheet(LogFile):
             if _THOUSANDS.fullmatch(text) or (_WITH_UNIT.fullmatch(text) and text.count(".") < 2):
                 raise self._ambiguous(name, cell) from None
             self._odd.setdefault(name, cell[:40])
+            if _DRESSED.fullmatch(text):
+                self._numeric.add(name)
             return None
         if mark in text:
             self._note_mark(mark, cell)
@@ -214,7 +232,7 @@ class Sheet(LogFile):
 
     def _note_mark(self, mark: str, cell: str) -> None:
         """Where a file has both marks, one of them may stand for thousands."""
-        if mark not in self._marks or _THOUSANDS.fullmatch(cell.strip()):
+        if mark not in self._marks or _may_have_thousands(cell):
             self._marks[mark] = cell
         if len(self._marks) > 1:
             raise ValueError(
@@ -228,6 +246,10 @@ class Sheet(LogFile):
             f"{self.path}: the column {name!r} has {cell!r}. Save numbers with a decimal point, "
             "and without a unit or a mark for thousands."
         )
+
+
+def _may_have_thousands(cell: str) -> bool:
+    return bool(_THOUSANDS.fullmatch(cell.strip()))
 
 
 def _cells(line: str, separator: str) -> list[str]:

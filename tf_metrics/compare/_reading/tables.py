@@ -23,6 +23,8 @@ _LABELS = {
 
 
 class TableFile(ProgressFile):
+    IS_ASKED_FOR = True
+
     def step_names(self) -> Sequence[str]:
         given = self.options.step_column
         return (plain(given),) if given else STEPS
