@@ -51,14 +51,14 @@ test-install: $(VENV)/.dev
 bazel: $(VENV)/.dev
 	bazel test //...; status=$$?; bazel shutdown; exit $$status
 
-benchmarks: $(VENV)/.benchmarks
+benchmarks: $(VENV)/.dev
 	@for file in benchmarks/bench_*.py; do echo "## $$file"; $(VENV)/bin/python $$file || exit; done
 
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --constraint requirements/constraints.txt uv
 
-$(VENV)/.demo $(VENV)/.dev $(VENV)/.benchmarks: $(VENV)/.%: $(INPUTS) | $(VENV)/bin/uv
+$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: $(INPUTS) | $(VENV)/bin/uv
 	@echo "Installing into $(VENV). The first time takes a minute or two."
 	$(UV) $(PINNED) $(PROJECT) --requirement requirements/$*.txt
 	@$(VENV)/bin/python -c "import tf_metrics._engine.kernel" 2> /dev/null || \

@@ -1,102 +1,110 @@
-"""Intervals beside rliable's, reading beside TensorBoard's EventAccumulator, and `--help`."""
+"""Intervals beside rliable's, how often they and the verdicts are right, and `--help`."""
 
+import itertools
 import subprocess
 import sys
-import tempfile
+import tracemalloc
 import warnings
 
 import harness
 import numpy as np
-import tensorflow as tf
 from rliable import library, metrics
-from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 
-from tf_metrics import compare
+from tf_metrics import MetricsWarning, compare
 
-TAGS = [f"train/value{index}" for index in range(10)]
+AGGREGATES = "iqm", "mean", "median", "optimality_gap"
+TRIALS = 4000
+warnings.simplefilter("ignore", MetricsWarning)
 
 
-def intervals():
+def one_interval():
     scores, found = np.random.default_rng(0).gamma(2, 0.4, (10, 26)), {}
 
     def ours():
         found["ours"] = compare.confidence_interval(scores, reps=50_000)
 
     def theirs():
-        statistic = metrics.aggregate_iqm
-        found["theirs"] = library.get_interval_estimates({"": scores}, statistic, reps=50_000)[1][
-            ""
-        ]
+        _, intervals = library.get_interval_estimates({"": scores}, metrics.aggregate_iqm)
+        found["theirs"] = intervals[""]
 
-    harness.row("IQM interval, 10 runs by 26 tasks", *harness.best_of(ours, theirs, rounds=3), 20)
+    harness.row("IQM interval, 10 runs by 26 tasks", *harness.best_of(ours, theirs, rounds=2), 20)
     np.testing.assert_allclose(found["ours"], found["theirs"].ravel(), rtol=0.005)
 
 
+def whole_report(reps):
+    rng, found = np.random.default_rng(0), {}
+    scores = {f"method{index}": rng.gamma(2, 0.4, (10, 57)) for index in range(5)}
+    thresholds = compare.report(scores).thresholds
+
+    def ours():
+        report = compare.report(scores, reps=reps, method="percentile")
+        found["ours"] = report.aggregates, report.profiles
+
+    def all_four(table):
+        return np.array([getattr(metrics, f"aggregate_{name}")(table) for name in AGGREGATES])
+
+    def theirs():
+        found["theirs"] = (
+            library.get_interval_estimates(scores, all_four, reps=reps)[1],
+            library.create_performance_profile(scores, thresholds, reps=reps)[1],
+        )
+
+    (mine,), (peer,) = harness.best_of(ours), harness.best_of(theirs, rounds=1)
+    harness.row(f"Four aggregates and a profile, 5 x 57 x 10, {reps:,} resamples", mine, peer, 100)
+    for method in scores:
+        aggregates, profile = (each[method] for each in found["ours"])
+        ends = np.transpose([estimate[1:] for estimate in aggregates.values()])
+        np.testing.assert_allclose(ends, found["theirs"][0][method], atol=0.015)
+        np.testing.assert_allclose(profile[1:], found["theirs"][1][method], atol=0.015)
+    tracemalloc.start()
+    ours()
+    results = reps * (len(AGGREGATES) + len(thresholds)) * 8
+    beyond = tracemalloc.get_traced_memory()[1] - results
+    tracemalloc.stop()
+    print(f"Memory beyond one method's results: {beyond / 1e6:.1f} MB")
+
+
 def coverage():
-    """Of the 95% interval of the IQM, for normal scores."""
+    """Of the 95% interval of the IQM. The skewed noise is log-normal."""
     rng = np.random.default_rng(0)
-    for tasks in (1, 26):
-        centres, shares = np.linspace(0, 1, tasks), []
-        for runs in (3, 5, 10, 30):
-            tables = rng.normal(centres, 0.5, (2000, runs, tasks))
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                bounds = np.array([compare.confidence_interval(t, reps=1000) for t in tables])
-            shares.append(
-                np.mean((bounds[:, 0] < centres.mean()) & (centres.mean() < bounds[:, 1]))
-            )
-        print(f"Coverage, {tasks} tasks, 3, 5, 10, 30 runs:", *(f"{x:.0%}" for x in shares))
+    noises = {
+        "normal": lambda n: rng.normal(0, 0.5, n),
+        "skewed": lambda n: rng.lognormal(-1, 1, n),
+    }
+    for tasks, (name, noise) in itertools.product((1, 26), noises.items()):
+        centres = np.linspace(0, 1, tasks)
+        truth = compare.iqm(centres + noise((4_000_000 // tasks, tasks)))
+        for method in ("percentile", "rescaled"):
+            shares = []
+            for runs in (3, 5, 10):
+                low, high = np.transpose(
+                    [
+                        compare.confidence_interval(table, reps=1000, seed=seed, method=method)
+                        for seed, table in enumerate(centres + noise((TRIALS, runs, tasks)))
+                    ]
+                )
+                shares.append(f"{np.mean((low < truth) & (truth < high)):.1%}")
+            print(f"Coverage at 3, 5, 10 runs; {tasks} tasks, {name}, {method}:", *shares)
 
 
-def write(folder, count, tensors):
-    """One event a point, as `tf.summary.scalar` writes them: TF2's tensors, or TF1's floats."""
-    event = tf.compat.v1.Event()
-    value = event.summary.value.add()
-    if tensors:
-        value.metadata.plugin_data.plugin_name, value.tensor.dtype = "scalars", 1
-    with tf.io.TFRecordWriter(f"{folder}/events.out.tfevents.1") as file:
-        for index, number in enumerate(np.random.default_rng(0).random(count, np.float32)):
-            event.step, event.wall_time, value.tag = index // 10, index, TAGS[index % 10]
-            if tensors:
-                value.tensor.tensor_content = number.tobytes()
-            else:
-                value.simple_value = number
-            file.write(event.SerializeToString())
+def false_verdicts():
+    """How often any of several equal methods is called better or worse than the baseline."""
+    rng = np.random.default_rng(0)
+    for methods, runs, tasks in [(2, 10, 1), (2, 3, 5), (2, 3, 26), (5, 5, 5)]:
+        trials = rng.lognormal(np.arange(tasks), 1, (TRIALS, methods, runs, tasks))
+        found = (
+            compare.report(dict(enumerate(scores)), reps=999, seed=seed).verdicts.values()
+            for seed, scores in enumerate(trials)
+        )
+        share = np.mean([not {"better", "worse"}.isdisjoint(each) for each in found])
+        print(f"False verdicts, {methods} methods, {runs} runs, {tasks} tasks: {share:.1%}")
 
 
-def reading(tensors):
-    found = {}
-    with tempfile.TemporaryDirectory() as folder:
-        write(folder, 10**6, tensors)
-
-        def ours():
-            found["ours"] = compare.read_scalars(folder)[TAGS[0]].values
-
-        def theirs():
-            module = plugin_event_accumulator if tensors else event_accumulator
-            found["theirs"] = module.EventAccumulator(folder, {"scalars": 0, "tensors": 0}).Reload()
-
-        mine, peer = harness.best_of(ours, theirs, rounds=2)
-    if tensors:
-        values = [tf.make_ndarray(e.tensor_proto) for e in found["theirs"].Tensors(TAGS[0])]
-    else:
-        values = [e.value for e in found["theirs"].Scalars(TAGS[0])]
-    np.testing.assert_array_equal(found["ours"], values)
-    harness.row(f"Reading a million points, {'TF2' if tensors else 'TF1'}", mine, peer, 2)
-    return mine
-
-
-def linearity(million):
-    with tempfile.TemporaryDirectory() as folder:
-        write(folder, 10**7, tensors=True)
-        (seconds,) = harness.best_of(lambda: compare.read_scalars(folder), rounds=1)
-    print(f"Ten million points take {seconds / million:.1f} times as long as one million")
-
-
-intervals()
+one_interval()
+whole_report(2000)
+whole_report(10_000)
 coverage()
-reading(tensors=False)
-linearity(reading(tensors=True))
+false_verdicts()
 command = [sys.executable, "-m", "tf_metrics.cli", "--help"]
 (seconds,) = harness.best_of(lambda: subprocess.run(command, check=True, capture_output=True))
 print(f"`tf-metrics --help`: {harness.duration(seconds)}")

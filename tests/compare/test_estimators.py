@@ -5,10 +5,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tf_metrics._core import statistics
 from tf_metrics.compare import (
     confidence_interval,
     iqm,
+    mean,
+    median,
     optimality_gap,
+    performance_profile,
     probability_of_improvement,
 )
 
@@ -65,7 +69,12 @@ def test_the_interval_of_an_improvement_against_scipy():
 
 
 @pytest.mark.parametrize(
-    "statistic", [iqm, np.mean, np.median, functools.partial(optimality_gap, gamma=0.5)]
+    "statistic",
+    [
+        *(iqm, mean, median, np.mean, np.median),
+        functools.partial(optimality_gap, gamma=0.5),
+        functools.partial(performance_profile, thresholds=[0.3, 0.8]),
+    ],
 )
 @pytest.mark.parametrize("shape", [(11,), (10, 3)])
 def test_any_function_gets_the_same_resamples_in_the_shape_given(statistic, shape):
@@ -74,7 +83,30 @@ def test_any_function_gets_the_same_resamples_in_the_shape_given(statistic, shap
         return statistic(resample)
 
     found = [confidence_interval(scores(shape), each, reps=300) for each in (statistic, plain)]
-    assert found[0] == pytest.approx(found[1])
+    np.testing.assert_allclose(*found)
+
+
+@pytest.mark.parametrize("statistic", [iqm, mean, median, optimality_gap])
+def test_unequal_runs_against_repeating_them_to_one_length(statistic):
+    table = np.ma.masked_array(scores((4, 2)), [[0, 0], [0, 0], [1, 0], [1, 0]])
+    repeated = np.stack([np.tile(table.data[:2, 0], 2), table.data[:, 1]], axis=1)
+    # Of six runs the IQM drops one from each end, which is a sixth of the weight.
+    plain = functools.partial(stats.trim_mean, proportiontocut=1 / 6, axis=None)
+    wanted = plain(np.tile(repeated, (3, 1))) if statistic is iqm else statistic(repeated)
+    assert statistic(table) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("ours", [iqm, mean, median])
+def test_one_task_gives_what_a_metric_of_that_statistic_gives(ours):
+    for size in range(1, 12):
+        assert ours(scores(size)) == pytest.approx(statistics.TABLE[ours.__name__].of(scores(size)))
+
+
+def test_a_statistic_may_return_a_vector():
+    table = scores((10, 3))
+    low, high = confidence_interval(table, lambda x: [iqm(x), x.mean()], reps=300)
+    wanted = [confidence_interval(table, each, reps=300) for each in (iqm, mean)]
+    np.testing.assert_allclose(np.transpose([low, high]), wanted)
 
 
 def test_tasks_are_never_mixed():
@@ -99,6 +131,21 @@ def test_the_interval_covers_the_truth_about_as_often_as_it_says(runs, tasks):
     assert 0.91 < np.mean([low < truth < high for low, high in intervals]) < 0.97
 
 
+@pytest.mark.filterwarnings("ignore:With fewer than")
+@pytest.mark.parametrize("draw", ["normal", "exponential"])
+def test_three_runs_a_task_need_the_rescaled_interval(draw):
+    rng, centres = np.random.default_rng(0), np.linspace(0, 1, 26)
+    tables = centres + getattr(rng, draw)(scale=0.5, size=(1500, 3, 26))
+    truth = iqm(centres + getattr(rng, draw)(scale=0.5, size=(40_000, 26)))
+
+    def coverage(**options):
+        intervals = (confidence_interval(table, reps=500, **options) for table in tables)
+        return np.mean([low < truth < high for low, high in intervals])
+
+    assert coverage() < 0.9
+    assert 0.92 <= coverage(method="rescaled") < 0.97
+
+
 def test_memory_does_not_grow_with_the_resamples_times_the_scores():
     tracemalloc.start()
     confidence_interval(scores((10, 26)), reps=50_000)
@@ -121,6 +168,7 @@ def test_too_few_runs_are_warned_of():
         (lambda: iqm([[1, 2], [np.nan, 3]]), r"got nan at \[1, 0\]"),
         (lambda: probability_of_improvement(np.ones((2, 3)), [1]), "same tasks, got 3 and 1"),
         (lambda: confidence_interval([1], reps=0), "reps"),
+        (lambda: confidence_interval([1], method="bca"), "rescaled"),
         (lambda: confidence_interval([1], confidence=95), "confidence"),
         (lambda: confidence_interval([1, 2, 3], probability_of_improvement), "the pair"),
     ],
@@ -128,3 +176,31 @@ def test_too_few_runs_are_warned_of():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (7, 3), (10, 26)])
+def test_each_estimator_against_rliable(shape):
+    theirs, library = pytest.importorskip("rliable.metrics"), pytest.importorskip("rliable.library")
+    a, b, levels = scores(shape), scores(shape, 1), [0, 0.5, 0.8, 9]
+    for ours in (iqm, mean, median, optimality_gap):
+        assert ours(a) == pytest.approx(getattr(theirs, f"aggregate_{ours.__name__}")(a))
+    assert probability_of_improvement(a, b) == pytest.approx(
+        theirs.probability_of_improvement(a, b)
+    )
+    assert performance_profile(a, levels) == pytest.approx(library.score_distributions(a, levels))
+
+
+def test_intervals_against_rliable():
+    theirs, library = pytest.importorskip("rliable.metrics"), pytest.importorskip("rliable.library")
+    table, ours = (
+        np.random.default_rng(0).gamma(2, 0.4, (10, 8)),
+        (iqm, mean, median, optimality_gap),
+    )
+
+    def all_four(resample):
+        return np.array([getattr(theirs, f"aggregate_{each.__name__}")(resample) for each in ours])
+
+    np.random.seed(0)  # noqa: NPY002, since rliable draws from the global generator.
+    _, wanted = library.get_interval_estimates({"": table}, all_four, reps=3000)
+    for each, (low, high) in zip(ours, wanted[""].T, strict=True):
+        assert confidence_interval(table, each) == pytest.approx((low, high), abs=(high - low) / 15)

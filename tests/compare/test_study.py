@@ -80,7 +80,7 @@ def test_labels_from_the_config(tmp_path):
         log(tmp_path / f"job{index}", [1], config={"algo": algo, "env": {"id": "x"}, "seed": seed})
     study = load(tmp_path, method_key="algo", task_key="env/id")
     assert labels(study) == [("ppo", "x", "1"), ("sac", "x", "1"), ("sac", "x", "2")]
-    with pytest.raises(ValueError, match="has no setting 'agent'. Its config has 'algo'"):
+    with pytest.raises(ValueError, match=r"has no setting 'agent'\. Its config has 'algo'"):
         load(tmp_path, method_key="agent")
 
 

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import sys
 import warnings
+from collections.abc import Iterator
 from types import FrameType
+
+_records: contextvars.ContextVar[tuple[list[str], ...]] = contextvars.ContextVar("said", default=())
 
 
 class MetricsWarning(UserWarning):
@@ -15,8 +20,21 @@ class MetricsWarning(UserWarning):
 
 def warn(message: str, category: type[MetricsWarning] = MetricsWarning) -> None:
     """Warns at the nearest line outside this package."""
+    for record in _records.get():
+        record.append(message)
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "tf_metrics":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, level)
+
+
+@contextlib.contextmanager
+def recorded(record: list[str] | None = None) -> Iterator[list[str]]:
+    """Also keeps the text of this thread's warnings, in `record` or in a new list."""
+    record = [] if record is None else record
+    token = _records.set((*_records.get(), record))
+    try:
+        yield record
+    finally:
+        _records.reset(token)

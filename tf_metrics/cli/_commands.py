@@ -47,6 +47,7 @@ def _reading(repeats: str) -> _Decorator:
             metavar="GLOB",
             help="Only runs whose path below the folder matches, as '*/eval'. May be repeated.",
         ),
+        click.option("--exclude", multiple=True, metavar="GLOB", help="Leave these runs out."),
         click.option(
             "--repeats",
             type=click.Choice(["last", "mean", "all"]),
@@ -218,6 +219,44 @@ def compare(**arguments: Any) -> None:
     With --pattern or --method-key, one folder may hold all the methods.
     """
     _run("compare", **arguments)
+
+
+@commands.command()
+@click.argument("roots", nargs=-1, required=True, type=_PATH, metavar="ROOT...")
+@_score
+@click.option(
+    "--out", type=_PATH, help="The folder for figures and tables. Without it, only print."
+)
+@click.option(
+    "--normalize",
+    metavar="LOW:HIGH|CSV",
+    help="The scores that count as 0 and 1, or a table of task, low and high.",
+)
+@click.option("--baseline", metavar="NAME", help="The method to beat. [default: the first]")
+@_lower
+@click.option(
+    "--smooth",
+    type=click.FloatRange(0),
+    default=0,
+    help="For curves: a weight below 1 as in TensorBoard, or a number of points to average.",
+)
+@click.option("--x", type=click.Choice(["step", "time"]), default="step", help="For curves.")
+@_resampling(50_000)
+@click.option(
+    "--method",
+    type=click.Choice(["rescaled", "percentile"]),
+    default="rescaled",
+    help="Of the intervals. Percentile is as in rliable, and too narrow for few runs.",
+)
+@_labels
+@_reading("mean")
+def report(**arguments: Any) -> None:
+    """Make a paper's figures and tables, for methods across tasks.
+
+    ROOT holds the runs, and --pattern or the config keys name their methods and tasks. Several
+    folders are a method each.
+    """
+    _run("report", **arguments)
 
 
 @commands.command()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from tf_metrics._core import text
 from tf_metrics._core.types import Data
-from tf_metrics.compare._drawing import words
+from tf_metrics.compare._drawing import tables, words
 from tf_metrics.compare._studying.scores import Scoring
 
 
@@ -42,6 +43,34 @@ def compare(outcome: Data) -> str:
     return "\n".join([*lines, *_verdicts(outcome["comparisons"])])
 
 
+def report(outcome: Data) -> str:
+    methods, baseline = outcome["methods"], outcome["baseline"]
+    by_task, whole = (
+        [[name, *map(str, cells)] for name, cells in rows(outcome)]
+        for rows in (tables.by_task, tables.in_aggregate)
+    )
+    blank = [""] * len(methods)
+    title = [tables.aggregate_title(outcome), *blank]
+    tags, level = " or ".join(outcome["tags"]), words.percent(outcome["confidence"])
+    comparisons = []
+    for name, each in methods.items():
+        if chance := each["probability_of_improvement"]:
+            named = {"group": name, "baseline": baseline}
+            comparisons.append(
+                {**each, **chance, **named, "probability_of_improvement": chance["value"]}
+            )
+    lines = [
+        text.printable(f"{tags}: {outcome['score']}, for {words.extent(outcome)}"),
+        f"Each task has its mean ± deviation, and each aggregate its {level} interval.\n",
+        _table(["Task", *map(text.printable, methods)], [*by_task, ["", *blank], title, *whole], 1),
+        *_verdicts(comparisons),
+    ]
+    if outcome["out"]:
+        page = text.printable(os.path.join(outcome["out"], "report.md"))
+        lines.append(f"\nWrote {page}, with its figures and tables beside it.")
+    return "\n".join(lines)
+
+
 def export(outcome: Data) -> str:
     return f"Wrote {outcome['rows']:,} rows to {text.printable(outcome['out'])}."
 
@@ -62,11 +91,12 @@ def _verdicts(comparisons: Sequence[Data]) -> Iterator[str]:
             yield text.printable(line.format(**each))
 
 
-def _table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    """Text is aligned to the left, and numbers to the right."""
-    columns = []
+def _table(header: Sequence[str], rows: Iterable[Iterable[object]], texts: int = 99) -> str:
+    """Text in the first `texts` columns is aligned to the left, and all else to the right."""
+    columns: list[list[str]] = []
     for name, *values in zip(header, *rows, strict=True):
         cells = [name, *map(text.cell, values)]
-        pad, width = str.ljust if isinstance(values[0], str) else str.rjust, max(map(len, cells))
+        is_text = isinstance(values[0], str) and len(columns) < texts
+        pad, width = str.ljust if is_text else str.rjust, max(map(len, cells))
         columns.append([pad(cell, width) for cell in cells])
-    return "\n".join("  ".join(line) for line in zip(*columns, strict=True))
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))

@@ -70,10 +70,14 @@ def live(root: Path, interval: float, **options: Any) -> None:
 
 
 def _sweep(
-    root: Path, globs: Sequence[str], step_column: str | None, **options: Any
+    root: Path,
+    globs: Sequence[str],
+    exclude: Sequence[str],
+    step_column: str | None,
+    **options: Any,
 ) -> tuple[Sweep, Rules]:
     rules = Rules(**options)
-    return Sweep(root, rules, globs, step_column), rules
+    return Sweep(root, rules, globs, exclude, step_column), rules
 
 
 def _warnings(sweep: Sweep, rules: Rules, rows: Sequence[Row]) -> list[str]:

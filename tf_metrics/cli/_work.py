@@ -12,14 +12,13 @@ import numpy as np
 
 from tf_metrics._core import alerts
 from tf_metrics._core.types import Data
-from tf_metrics.compare import _progress
+from tf_metrics.compare import _progress, _report
 from tf_metrics.compare._drawing import board, comparison, style, words
 from tf_metrics.compare._drawing import points as tidy
 from tf_metrics.compare._estimating import bands, verdicts
 from tf_metrics.compare._estimating.bootstrap import ENOUGH_RUNS, STATISTICS, Bootstrap
-from tf_metrics.compare._estimating.tables import Table
 from tf_metrics.compare._reading import finding
-from tf_metrics.compare._studying import frames, loading, scaling, seeds
+from tf_metrics.compare._studying import courses, frames, loading, scaling, seeds
 from tf_metrics.compare._studying.scores import Scoring
 from tf_metrics.compare._studying.study import Study, complete_groups
 
@@ -74,18 +73,11 @@ def aggregate(
     for folder in folders:
         board.check_folder(folder)
     written = []
-    with _progress.bar("Resampling", len(work), "band", True) as advance:
-        for folder, tag, own in work:
-            curves = [seed.curve for seed in own]
-            bands.warn_if_spoiled(tag, curves)
-            band = folders[folder][tag] = bands.band(
-                [curves], STATISTICS[statistic], bootstrap, points
-            )
-            names = [seed.run.name for seed in own]
-            written.append(
-                {"out": str(folder), "tag": tag, "runs": names, "points": len(band.steps)}
-            )
-            advance(1)
+    for folder, tag, own in _progress.each("Resampling", work, "band", True):
+        curves, names = [seed.curve for seed in own], [seed.run.name for seed in own]
+        bands.warn_if_spoiled(tag, curves)
+        band = folders[folder][tag] = bands.band([curves], STATISTICS[statistic], bootstrap, points)
+        written.append({"out": str(folder), "tag": tag, "runs": names, "points": len(band.steps)})
     if (fewest := min(len(own) for _, _, own in work)) < ENOUGH_RUNS:
         alerts.warn(
             f"With fewer than {ENOUGH_RUNS} runs a band is too narrow to trust, "
@@ -125,11 +117,8 @@ def compare(
         scores = dict(zip(runs, table.values.tolist(), strict=True))
         estimate = {"estimate": value, "low": low, "high": high}
         described.append({"name": name, "runs": len(runs), **estimate, "scores": scores})
-    if lower_is_better:
-        tables = {name: Table(-table.values, table.sizes) for name, table in tables.items()}
-    if baseline and baseline not in tables and Path(baseline) in groups:
-        baseline = _names(groups)[groups.index(Path(baseline))]
-    comparisons = verdicts.judge(tables, bootstrap, baseline)
+    baseline = _baseline(baseline, study, groups)
+    comparisons = verdicts.judge(tables, bootstrap, baseline, lower_is_better, progress=True)
     if plot:
         lines, quick = {}, bootstrap.at_most(_PLOT_REPS)
         for name, tasks in methods.items():
@@ -145,6 +134,26 @@ def compare(
         "groups": described,
         "comparisons": comparisons,
     }
+
+
+def report(
+    roots: Sequence[Path],
+    tags: Names,
+    out: Path | None,
+    baseline: str | None,
+    smooth: float,
+    x: courses.Axis,
+    **options: Any,
+) -> Data:
+    courses.check(smooth, x)
+    names = "last", "step", "normalize", "lower_is_better", "confidence", "reps", "seed", "method"
+    asked = {name: options.pop(name) for name in names}
+    study = _load_all(roots, tags, options)
+    baseline = _baseline(baseline, study, roots)
+    found = _report.report(study, tags, baseline=baseline, progress=True, **asked)
+    if out:
+        found.save(out, smooth=smooth, x=x)
+    return {**found.to_dict(), "out": out and str(out)}
 
 
 def export(logdir: Path, out: Path, tags: Names, **reading: Any) -> Data:
@@ -189,11 +198,20 @@ def _names(folders: Sequence[Path]) -> list[str]:
     return names if len(set(names)) == len(names) else list(map(str, folders))
 
 
+def _baseline(given: str | None, study: Study, folders: Sequence[Path]) -> str | None:
+    """It may be given as the path of its folder."""
+    if given and given not in study.methods and Path(given) in folders:
+        return _names(folders)[folders.index(Path(given))]
+    return given
+
+
 def _load_all(folders: Sequence[Path], tags: Names, options: Data) -> Study:
     """Each folder is a method, unless its runs have methods of their own."""
     runs: list[seeds.StudyRun] = []
+    said = []
     for name, folder in zip(_names(folders), folders, strict=True):
         study = _load(folder, tags, **options)
+        said += study.warnings
         is_unnamed = study.methods == [loading.default_method(folder)]
         runs += [run._replace(method=name) if is_unnamed else run for run in study.runs]
-    return Study(runs, ", ".join(map(str, folders)), study.on_doubt)
+    return Study(runs, ", ".join(map(str, folders)), study.on_doubt, said)

@@ -11,12 +11,14 @@ from tf_metrics.compare._estimating.estimators import (
     probability_of_improvement,
 )
 from tf_metrics.compare._reading.runs import read_runs, read_scalars
+from tf_metrics.compare._report import Report, report
 from tf_metrics.compare._studying.loading import load
 from tf_metrics.compare._studying.study import Study
 
 __all__ = [
     "Aligned",
     "Curve",
+    "Report",
     "Study",
     "align",
     "confidence_interval",
@@ -29,4 +31,5 @@ __all__ = [
     "probability_of_improvement",
     "read_runs",
     "read_scalars",
+    "report",
 ]

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeVar
 
 from tf_metrics import _extras
+
+_Item = TypeVar("_Item")
 
 
 @contextlib.contextmanager
@@ -24,3 +27,10 @@ def bar(work: str, total: int, unit: str, is_wanted: bool) -> Iterator[Callable[
         leave=False,
     ) as shown:
         yield shown.update
+
+
+def each(work: str, items: Collection[_Item], unit: str, is_wanted: bool) -> Iterator[_Item]:
+    with bar(work, len(items), unit, is_wanted) as advance:
+        for item in items:
+            yield item
+            advance(1)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
 
 from tf_metrics import _extras
 from tf_metrics._core.text import printable
@@ -22,6 +25,7 @@ _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 # Dashes differ too, for print in grey, and they tell methods apart once the colours run out.
 _DASHES = "-", "--", "-.", ":", (0, (4, 1, 1, 1, 1, 1))
 _FONT = 8
+_JOINT = re.compile(r"(?<=[ _/,-])(?<!\de-)|(?<=[a-z\d])(?=[A-Z])")
 _STYLE: dict[Any, object] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -70,17 +74,21 @@ def page(width: float, height: float) -> Iterator[Figure]:
     with _extras.require("matplotlib", "cli").rc_context(_STYLE):
         from matplotlib.figure import Figure
 
-        yield Figure(figsize=(width, height), layout="constrained")
+        yield (figure := Figure(figsize=(width, height), layout="constrained"))
+        for axes in figure.axes:  # Ticks are made late, and would miss the style.
+            axes.xaxis.get_major_ticks(), axes.yaxis.get_major_ticks()
 
 
-def save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, *paths: Path) -> None:
     """The same figure gives the same PDF, which has no date in it."""
     import matplotlib
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    undated = {"metadata": {"CreationDate": None}} if path.suffix == ".pdf" else {}
-    with matplotlib.rc_context(_STYLE):
-        figure.savefig(path, dpi=300, **undated)  # type: ignore[arg-type]
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        undated = {"metadata": {"CreationDate": None}} if path.suffix == ".pdf" else {}
+        with matplotlib.rc_context(_STYLE):
+            figure.savefig(path, dpi=300, **undated)  # type: ignore[arg-type]
+        figure.set_layout_engine("none")  # Once is enough, and a grid takes seconds.
 
 
 def width_of(text: str) -> float:
@@ -93,14 +101,15 @@ def width_of(text: str) -> float:
     return max(size[0] for size in sizes) / 72
 
 
-def wrapped(text: str, width: float) -> str:
-    """Breaks a label into lines of `width` inches, after a hyphen or the like if it can."""
-    lines, rest = [], printable(text)
+def wrapped(text: str, width: float, font: float = _FONT) -> str:
+    """Breaks a label into lines of `width` inches, between its words if it can."""
+    lines, rest, width = [], printable(text), width * _FONT / font
     while width_of(rest) > width and len(rest) > 1:
         fits = max(int(len(rest) * width / width_of(rest)), 1)
         while fits > 1 and width_of(rest[:fits]) > width:
             fits -= 1
-        end = max(rest.rfind(mark, fits // 3, fits) for mark in " -_/") + 1 or fits
+        joints = [found.start() for found in _JOINT.finditer(rest, 0, fits + 1)]
+        end = max([at for at in joints if fits // 3 < at <= fits], default=fits)
         lines.append(rest[:end].rstrip())
         rest = rest[end:]
     return "\n".join([*lines, rest])
@@ -136,10 +145,15 @@ def legend(figure: Figure, names: Sequence[str]) -> None:
     """Puts it above the axes, where it hides no curve, and makes the figure taller by as much."""
     from matplotlib.lines import Line2D
 
-    room, handle, line = figure.get_figwidth() - 0.2, 0.55, 0.17
-    labels = [wrapped(name, room - handle) for name in names]
-    columns = max(int(room // (max(map(width_of, labels)) + handle)), 1)
-    depth = -(-len(labels) // columns)
+    room, handle, line = figure.get_figwidth() - 0.15, 0.48, 0.17
+    labels = [wrapped(name, min(room - handle, 2.7)) for name in names]
+    widths = [width_of(label) + handle for label in labels]
+
+    def fits(depth: int) -> bool:
+        columns = np.array_split(widths, -(-len(labels) // depth))
+        return bool(sum(map(max, columns)) <= room)
+
+    depth = next(filter(fits, range(1, len(labels))), len(labels))
     pens = map(Pen.of, range(len(names)))
     lines = [Line2D([], [], color=pen.colour, ls=pen.dashes, lw=1.5) for pen in pens]
     # Matplotlib leaves out a label that starts with "_", so the text is set afterwards.
@@ -150,6 +164,7 @@ def legend(figure: Figure, names: Sequence[str]) -> None:
         ncols=-(-len(labels) // depth),
         frameon=False,
         columnspacing=1.2,
+        handletextpad=0.5,
     )
     for text, label in zip(shown.get_texts(), labels, strict=True):
         text.set_text(label)

@@ -51,13 +51,30 @@ def band(
     return Band(steps, centre, low, high, counts)
 
 
-def shared_stretch(tasks: Sequence[Sequence[Curve]]) -> list[list[Curve]]:
-    """Cuts off the ragged ends, where a band would jump for resting on one or two whole runs."""
-    firsts, lasts = np.array([c.steps[[0, -1]] for curves in tasks for c in curves]).T
-    span = lasts.max() - firsts.min()
-    first = firsts[firsts <= firsts.min() + _LATE * span].max()
-    last = lasts[lasts >= lasts.max() - _EARLY * span].min()
-    return [[_curves.between(curve, first, last) for curve in curves] for curves in tasks]
+def spread(curves: Sequence[Curve], max_points: int) -> Band:
+    """The mean of the finite values, and one standard deviation to either side."""
+    steps, values, counts = _curves.align(curves, max_points)
+    is_finite = np.isfinite(values)
+    mean = np.where(is_finite, values, 0).sum(axis=0) / np.where(counts, counts, np.nan)
+    squares = (np.where(is_finite, values - mean, 0) ** 2).sum(axis=0)
+    deviation = np.sqrt(squares / np.maximum(counts - 1, 1))
+    return Band(steps, mean, mean - deviation, mean + deviation, counts)
+
+
+def shared_stretch(
+    tasks: Sequence[Sequence[Curve]], to_shortest: bool = False
+) -> list[list[Curve]]:
+    """Cuts off the ragged ends, where a band would jump for resting on one or two whole runs.
+
+    A run that stops much earlier than those of its task cuts nothing, unless `to_shortest`.
+    """
+    starts, ends = [], []
+    for curves in tasks:
+        firsts, lasts = np.array([curve.steps[[0, -1]] for curve in curves]).T
+        span = lasts.max() - firsts.min()
+        starts.append(firsts[firsts <= firsts.min() + _LATE * span].max())
+        ends.append(lasts[to_shortest | (lasts >= lasts.max() - _EARLY * span)].min())
+    return [[_curves.between(c, max(starts), min(ends)) for c in curves] for curves in tasks]
 
 
 def warn_if_spoiled(name: str, curves: Sequence[Curve]) -> None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 
 from tf_metrics._core import alerts
 from tf_metrics._core.types import Floats
+from tf_metrics.compare import _progress
 from tf_metrics.compare._estimating.bootstrap import Bootstrap, chunks
 from tf_metrics.compare._estimating.estimators import half_points
 from tf_metrics.compare._estimating.tables import Table
@@ -85,26 +86,42 @@ def holm(p_values: Floats) -> Floats:
     return corrected.clip(max=1)
 
 
+def check_baseline(methods: Collection[str], baseline: str) -> None:
+    if baseline not in methods:
+        raise ValueError(f"The baseline {baseline!r} is none of {', '.join(map(repr, methods))}.")
+
+
 def judge(
-    tables: Mapping[str, Table], bootstrap: Bootstrap, baseline: str | None = None
+    tables: Mapping[str, Table],
+    bootstrap: Bootstrap,
+    baseline: str | None = None,
+    lower_is_better: bool = False,
+    progress: bool = False,
 ) -> list[Comparison]:
-    """Compares each method with the baseline, or else with each before it. Higher is better."""
+    """Compares each method with the baseline, or else with each before it."""
     if baseline is None:
         pairs = list(itertools.combinations(tables, 2))
-    elif baseline in tables:
-        pairs = [(baseline, name) for name in tables if name != baseline]
     else:
-        raise ValueError(f"The baseline {baseline!r} is none of {', '.join(map(repr, tables))}.")
+        check_baseline(tables, baseline)
+        pairs = [(baseline, name) for name in tables if name != baseline]
+    if lower_is_better:
+        tables = {name: Table(-table.values, table.sizes) for name, table in tables.items()}
     reps, level = bootstrap.reps, 1 - bootstrap.confidence
-    tests = [permutation_test(tables[a], tables[b], reps, bootstrap.seed) for a, b in pairs]
+    tests, chances = [], []
+    for a, b in _progress.each("Testing", pairs, "pair", progress):
+        tests.append(permutation_test(tables[a], tables[b], reps, bootstrap.seed))
+        chances.append(bootstrap.improvement(tables[b], tables[a]))
     corrected = holm(np.array([test.p_value for test in tests]))
     # What the next test would have had to reach.
     needed = level / max(int((corrected > level).sum()), 1)
     found: list[Comparison] = []
-    for (a, b), test, p_value in zip(pairs, tests, corrected.tolist(), strict=True):
-        probability, low, high = bootstrap.improvement(tables[b], tables[a])
+    for (a, b), test, chance, p_value in zip(
+        pairs, tests, chances, corrected.tolist(), strict=True
+    ):
+        probability, low, high = chance
         if p_value <= level:
             verdict: Verdict = "better" if probability > 0.5 else "worse"
+            _check_direction(b, a, tables, verdict)
         elif test.least > needed:
             verdict = "too few runs"
         else:
@@ -122,6 +139,15 @@ def judge(
             }
         )
     return found
+
+
+def _check_direction(group: str, baseline: str, tables: Mapping[str, Table], verdict: str) -> None:
+    gain = (tables[group].whole().iqm() - tables[baseline].whole().iqm()).item()
+    if gain and (gain > 0) != (verdict == "better"):
+        alerts.warn(
+            f"{group} is {verdict} than {baseline} by how often it wins, which is what the verdict "
+            "tests, but their IQMs say the opposite. Neither is ahead on all counts."
+        )
 
 
 def _check_reps(test: Test, reps: int, needed: float) -> None:

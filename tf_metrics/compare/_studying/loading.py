@@ -6,13 +6,14 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tf_metrics._core import nest
+from tf_metrics._core import alerts, nest
 from tf_metrics._core.types import Data
 from tf_metrics.compare import _progress
 from tf_metrics.compare._reading import record
 from tf_metrics.compare._reading import runs as reading
 from tf_metrics.compare._reading.points import Repeats
 from tf_metrics.compare._studying import choosing, frames, seeds
+from tf_metrics.compare._studying.choosing import Chosen
 from tf_metrics.compare._studying.patterns import Pattern
 from tf_metrics.compare._studying.seeds import OnDoubt, StudyRun
 from tf_metrics.compare._studying.study import Study, listed
@@ -25,6 +26,7 @@ def load(
     method_key: str | None = None,
     task_key: str | None = None,
     runs: str | Iterable[str] | None = None,
+    exclude: str | Iterable[str] | None = None,
     tags: str | Iterable[str] | None = None,
     repeats: Repeats = "mean",
     step_column: str | None = None,
@@ -43,6 +45,7 @@ def load(
         task_key: The same for its task.
         runs: Only the runs whose path matches one of these globs. "*" also takes runs as seeds
             whose names say otherwise.
+        exclude: Leaves out the runs whose path matches one of these globs.
         tags: Only these are read into memory. One of them at least must be there.
         repeats: For several values at one step: their "mean", the "last", or "all" of them.
         step_column: The column or key that holds the step, if it has no usual name.
@@ -52,36 +55,49 @@ def load(
         FileNotFoundError: There is no such file, or the folder holds no log.
         ValueError: A file is damaged, nothing matches, or a run's config lacks a key.
     """
-    folder, globs = Path(root), listed(runs)
+    folder, globs, unwanted = Path(root), listed(runs), listed(exclude)
     keys = {field: key for field, key in (("method", method_key), ("task", task_key)) if key}
-    chosen = choosing.choose(folder, Pattern(pattern) if pattern else None, globs)
-    size = sum(os.path.getsize(path) for each in chosen for path in each.found.files)
     options = reading.options_of(tags, step_column)
-    unnamed = {**frames.UNNAMED, "method": default_method(folder)}
-    kept, example = [], ""
-    with _progress.bar("Reading", size, "B", progress) as advance:
-        options = options._replace(progress=advance)
-        for name, found, fields, is_sure in chosen:
-            where = reading.place(folder, name)
-            for run in reading.read(name, where, found.files, options, repeats):
-                example = run.name
-                if is_sure or choosing.matches(run.name, globs):
-                    place = str(where) + run.name.removeprefix(name)
-                    config = run.config | record.config(found.record, is_needed=bool(keys))
-                    labels = _labels(fields, run.labels, _from_config(place, config, keys))
-                    method, task = (labels.get(field, text) for field, text in unnamed.items())
-                    labelled = run.name, method, task, labels["seed"]
-                    kept.append(
-                        StudyRun(*labelled, run.curves, config, place, run.tags, found.files)
-                    )
+    kept, excluded, example = [], [], ""
+    with alerts.recorded() as said:
+        chosen = choosing.choose(folder, Pattern(pattern) if pattern else None, globs)
+        excluded += [each.name for each in chosen if choosing.matches(each.name, unwanted)]
+        chosen = [each for each in chosen if each.name not in excluded]
+        size = sum(os.path.getsize(path) for each in chosen for path in each.found.files)
+        with _progress.bar("Reading", size, "B", progress) as advance:
+            options = options._replace(progress=advance)
+            for each in chosen:
+                where = reading.place(folder, each.name)
+                for run in reading.read(each.name, where, each.found.files, options, repeats):
+                    example = run.name
+                    if choosing.matches(run.name, unwanted):
+                        excluded.append(run.name)
+                    elif each.is_sure or choosing.matches(run.name, globs):
+                        kept.append(_labelled(run, each, folder, keys))
     if not kept:
-        raise choosing.no_match(folder, example)
+        everything = ValueError(f"--exclude leaves no run of {folder}.")
+        raise everything if excluded else choosing.no_match(folder, example)
     if options.tags:
         seeds.require_tag(str(folder), kept, list(options.tags))
+    if excluded:
+        said.append(f"These runs were excluded on request: {seeds.some(excluded, 100)}.")
+    elif unwanted:
+        alerts.warn(f"--exclude matches no run of {folder}. They have names such as {example!r}.")
     # Globs alone may be a deliberate choice of unlike runs.
     on_doubt: OnDoubt = "warn" if globs and not (pattern or keys) else "raise"
     kept.sort(key=lambda run: (run.method, run.name))
-    return Study(kept, str(folder), "ignore" if "*" in globs else on_doubt)
+    return Study(kept, str(folder), "ignore" if "*" in globs else on_doubt, said)
+
+
+def _labelled(run: reading.Logged, chosen: Chosen, root: Path, keys: Mapping[str, str]) -> StudyRun:
+    place = str(reading.place(root, chosen.name)) + run.name.removeprefix(chosen.name)
+    config = run.config | record.config(chosen.found.record, is_needed=bool(keys))
+    given = _labels(chosen.fields, run.labels, _from_config(place, config, keys))
+    labels = {**frames.UNNAMED, "method": default_method(root), **given}
+    method, task, seed = labels["method"], labels["task"], labels["seed"]
+    return StudyRun(
+        run.name, method, task, seed, run.curves, config, place, run.tags, chosen.found.files
+    )
 
 
 def default_method(root: Path) -> str:

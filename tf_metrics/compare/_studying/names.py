@@ -55,7 +55,7 @@ def doubt(names: Sequence[str], spare: str) -> str | None:
 def twins(first: str, second: str) -> str:
     return (
         f"do not look like separate seeds: see {first!r} and {second!r}. Join a resumed run's logs "
-        "in one run, choose runs with --runs or --pattern, or take all with --runs '*'."
+        "in one run, leave one out with --exclude, or take all with --runs '*'."
     )
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import glob
 import math
 import re
+import shlex
 import statistics
 from collections.abc import Sequence
 
@@ -54,7 +56,7 @@ class Scoring:
         if self.step is not None and not int(steps[0]) <= self.step <= int(steps[-1]):
             raise ValueError(
                 f"{place} runs from step {steps[0]} to {steps[-1]}, so it has no score at "
-                f"{self.step}. Pass another --step, or leave the run out with --runs."
+                f"{self.step}. Pass another --step, or {_without(seed)}."
             )
         curve = self.until(seed.curve)
         size = len(curve.steps)
@@ -64,7 +66,7 @@ class Scoring:
         if not np.isfinite(curve.values[-count:]).all():
             raise ValueError(
                 f"{place} ends in NaN or an infinity, so it has no score. Score an earlier point "
-                "with --step, or leave the run out with --runs."
+                f"with --step, or {_without(seed)}."
             )
         return Curve._make(column[-count:] for column in curve)
 
@@ -90,6 +92,10 @@ class Scoring:
             method: Table.of_columns([curve.values.mean() for curve in task] for task in tasks)
             for method, tasks in stretches.items()
         }
+
+
+def _without(seed: Seed) -> str:
+    return f"leave the run out with --exclude {shlex.quote(glob.escape(seed.run.name))}"
 
 
 def require_all(groups: Groups, methods: Sequence[str], tasks: Sequence[str], tag: str) -> None:

@@ -34,11 +34,17 @@ class Study:
         methods: In the order of the runs.
         tasks: Sorted.
         tags: Sorted.
+        warnings: What loading warned of, and which runs it was told to exclude.
     """
 
     def __init__(
-        self, runs: Iterable[StudyRun], source: str = "The study", on_doubt: OnDoubt = "raise"
+        self,
+        runs: Iterable[StudyRun],
+        source: str = "The study",
+        on_doubt: OnDoubt = "raise",
+        warnings: Iterable[str] = (),
     ) -> None:
+        self.warnings = list(warnings)
         self.runs, self.source, self.on_doubt = list(runs), source, on_doubt
         self.methods = list(dict.fromkeys(run.method for run in self.runs))
         self.tasks = sorted({run.task for run in self.runs})
@@ -53,7 +59,7 @@ class Study:
         """Returns the part that matches. Each argument is a name, a glob, or several of them."""
         chosen = _matching("method", self.methods, methods), _matching("task", self.tasks, tasks)
         runs = [run for run in self.runs if run.method in chosen[0] and run.task in chosen[1]]
-        return Study(runs, self.source, self.on_doubt)
+        return Study(runs, self.source, self.on_doubt, self.warnings)
 
     def scores(
         self, tag: str | Sequence[str], last: int | str = 1, step: int | None = None

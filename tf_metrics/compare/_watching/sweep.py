@@ -20,7 +20,7 @@ _DATES = 1e9
 
 
 class Sweep:
-    """The runs below `root` whose names match one of the `globs`, or all of them.
+    """The runs below `root` whose names match one of the `globs`, if any, and none of `exclude`.
 
     Attributes:
         warnings: Those of the last look, which concern no one run.
@@ -28,9 +28,14 @@ class Sweep:
     """
 
     def __init__(
-        self, root: Path, rules: Rules, globs: Sequence[str] = (), step_column: str | None = None
+        self,
+        root: Path,
+        rules: Rules,
+        globs: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        step_column: str | None = None,
     ) -> None:
-        self._root, self._rules, self._globs = root, rules, globs
+        self._root, self._rules, self._globs, self._exclude = root, rules, globs, exclude
         self._options = Options(step_column=step_column)
         self._runs: dict[str, _Followed] = {}
         self.warnings: list[str] = []
@@ -42,7 +47,7 @@ class Sweep:
         self._runs = {
             name: self._runs.get(name) or _Followed(name, self._rules, self._options, self.tags)
             for name in found
-            if not self._globs or matches(name, self._globs)
+            if (not self._globs or matches(name, self._globs)) and not matches(name, self._exclude)
         }
         with np.errstate(all="ignore"):  # A run that diverges passes through huge values.
             rows = [row for name, run in self._runs.items() for row in run.look(found[name], now)]

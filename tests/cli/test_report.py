@@ -1,0 +1,96 @@
+import json
+import math
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support.logs import data, log, run
+
+LINE = "report . --pattern '{method}/{task}.csv' --tag reward --reps 1000"
+
+
+@pytest.fixture(autouse=True)
+def tables(tmp_path, monkeypatch):
+    """At step 100 a run has 100 times its task's place, plus its seed, and 10 more under `new`."""
+    monkeypatch.chdir(tmp_path)
+    for gain, method in ((10, "new"), (0, "old")):
+        Path(method).mkdir()
+        for place, task in enumerate("xyz", 1):
+            rows = [
+                f"{step},{(100 * place + seed + gain) * step // 100},{seed}"
+                for seed in range(4 + (task == "z"))
+                for step in (0, 100, 200)
+            ]
+            Path(method, f"{task}.csv").write_text("\n".join(["step,reward,seed", *rows]))
+
+
+def test_the_whole_report_twice_over():
+    line = f"{LINE} --step 100 --normalize 0:1000 --baseline old --out paper"
+    first = run(line)
+    assert not first.stderr
+    assert "new is better than old" in first.stdout
+    assert re.search(r"^z +312 ± 2 \(5\) +302 ± 2 \(5\)$", first.stdout, re.M)
+    written = {path.name: path.read_bytes() for path in Path("paper").iterdir()}
+    found = json.loads(written["report.json"])
+    assert found["tasks"] == ["x", "y", "z"]
+    new, old = found["methods"].values()
+    assert (new["verdict"], old["verdict"]) == ("better", None)
+    assert new["median"]["value"] == pytest.approx(0.2115)
+    assert old["mean"]["low"] < old["mean"]["value"] == pytest.approx(0.605 / 3)
+    links = re.findall(r"\]\((.*?)\)", written["report.md"].decode())
+    assert {*links, "report.md", "report.json", "table.md"} == set(written)
+    assert len(links) == 12
+    assert all(b"Type3" not in content for name, content in written.items() if ".pdf" in name)
+    again = run(line)
+    assert (again.stdout, again.stderr) == (first.stdout, "")
+    assert {path.name: path.read_bytes() for path in Path("paper").iterdir()} == written
+
+
+def test_a_task_that_a_method_lacks():
+    Path("old/y.csv").unlink()
+    assert "old has no run on 'y'. Choose the tasks with --tasks" in run(LINE, 1).stderr
+    assert data(f"{LINE} --tasks '[xz]'")["tasks"] == ["x", "z"]
+
+
+def test_a_run_without_a_score_is_named_and_so_is_its_exclusion():
+    with open("new/x.csv", "a") as file:
+        file.write("\n0,1,9\n200,nan,9\n")
+    remedy = re.search("--exclude .*(?=.)", run(LINE, 1).stderr)[0]
+    found = data(f"{LINE} {remedy}")
+    assert found["warnings"] == ["These runs were excluded on request: 'new/x/seed9'."]
+    assert "--exclude matches no run" in run(f"{LINE} --step 0 --exclude typo").stderr
+
+
+def test_what_was_warned_of_is_in_the_report():
+    for seed in range(3):
+        (
+            log(f"runs/a/{seed}", [1, math.nan, 2, 3][: 4 - (seed == 2)]),
+            log(f"runs/b/{seed}", [1] * 4),
+        )
+    log("runs/b/3", [])
+    said = run("report runs/a runs/b --tag return --out paper").stderr
+    for text in (said, Path("paper/report.md").read_text("utf-8")):
+        for part in ("runs/b/3 has an empty log", "end early: 'runs/a/2'", "3 runs have NaN"):
+            assert part in text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--x time", "seed0 has no wall times"),
+        ("--smooth 1.5", "whole number of points"),
+        ("--step 300", "runs from step 0 to 200"),
+        ("--normalize 5:5", "finite and differ"),
+        ("--baseline sac", "none of 'new', 'old'"),
+    ],
+)
+def test_a_mistake_writes_nothing(options, message):
+    assert message in run(f"{LINE} --out paper {options}", 1).stderr
+    assert not Path("paper").exists()
+
+
+def test_an_input_is_not_overwritten():
+    Path("old/x.csv").rename("table.csv")
+    assert "is an input" in run("report table.csv --tag reward --out .", 1).stderr
+    assert Path("table.csv").read_text().startswith("step,reward,seed")

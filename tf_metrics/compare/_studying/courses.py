@@ -1,0 +1,47 @@
+"""A run's curve as a figure shows it: smoothed, and against steps or against time."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from tf_metrics import _extras
+from tf_metrics._core import checks
+from tf_metrics.compare._curves import Curve
+from tf_metrics.compare._reading.points import reduce_repeats
+
+Axis: TypeAlias = Literal["step", "time"]
+#: On the axis of time, a curve's steps are this many a second.
+TICKS = 1000
+
+
+def check(smooth: float, x: Axis) -> None:
+    if not (0 <= smooth < 1 or (smooth >= 1 and float(smooth).is_integer())):
+        wanted = "`smooth` to be a weight below 1, or a whole number of points"
+        raise ValueError(checks.expected("A curve", wanted, smooth))
+    if x not in ("step", "time"):
+        raise ValueError(checks.expected("A curve", '`x` to be "step" or "time"', x))
+
+
+def smoothed(curve: Curve, smooth: float) -> Curve:
+    """Below 1, it is the weight of TensorBoard's slider. Else it is a number of last points.
+
+    A NaN stays where it is, and spoils no later point.
+    """
+    if smooth in (0, 1):
+        return curve
+    series = _extras.require("pandas", "cli").Series(curve.values)
+    if smooth < 1:
+        windows = series.ewm(alpha=1 - smooth, ignore_na=True)
+    else:
+        windows = series.rolling(min(int(smooth), len(series)), min_periods=1)
+    return curve._replace(values=np.where(np.isfinite(curve.values), windows.mean(), curve.values))
+
+
+def against_time(curve: Curve, place: str) -> Curve:
+    """Time counts from the curve's first point, and a clock that was set back stands still."""
+    if not np.isfinite(curve.wall_times).all():
+        raise ValueError(f"{place} has no wall times, which --x time needs.")
+    seconds = np.maximum.accumulate(curve.wall_times) - curve.wall_times[0]
+    return reduce_repeats(curve._replace(steps=(seconds * TICKS).round().astype(np.int64)), "mean")
