@@ -58,10 +58,10 @@ def whole_report(reps):
         np.testing.assert_allclose(profile[1:], found["theirs"][1][method], atol=0.015)
     tracemalloc.start()
     ours()
-    results = reps * (len(AGGREGATES) + len(thresholds)) * 8
+    results = len(scores) * reps * (len(AGGREGATES) + len(thresholds)) * 8
     beyond = tracemalloc.get_traced_memory()[1] - results
     tracemalloc.stop()
-    print(f"Memory beyond one method's results: {beyond / 1e6:.1f} MB")
+    print(f"Memory beyond the results: {beyond / 1e6:.1f} MB")
 
 
 def coverage():

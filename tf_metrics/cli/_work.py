@@ -112,7 +112,7 @@ def compare(
     )
     described = []
     for name, table in tables.items():
-        ((value, low, high),) = bootstrap.estimates(table, [of])
+        value, low, high = bootstrap.estimates([table], [of])[0][0]
         runs = [seed.run.name for own in methods[name].values() for seed in own]
         scores = dict(zip(runs, table.values.tolist(), strict=True))
         estimate = {"estimate": value, "low": low, "high": high}

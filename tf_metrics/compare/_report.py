@@ -195,8 +195,9 @@ class Report:
     def _estimates(self) -> dict[str, list[Estimate]]:
         profile = functools.partial(Weighted.performance_profile, thresholds=self.thresholds)
         statistics = [*(getattr(Weighted, name) for name in _AGGREGATES), profile]
-        tables = _progress.each("Resampling", self._tables.items(), "method", self._asked.progress)
-        return {name: self._asked.bootstrap.estimates(table, statistics) for name, table in tables}
+        tables, asked = list(self._tables.values()), self._asked
+        found = asked.bootstrap.estimates(tables, statistics, asked.progress)
+        return dict(zip(self.methods, found, strict=True))
 
     @functools.cached_property
     def _comparisons(self) -> list[Comparison]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,8 +13,6 @@ from tf_metrics.compare._curves import Curve
 from tf_metrics.compare._estimating.bootstrap import Bootstrap, Statistic
 from tf_metrics.compare._estimating.tables import Table
 
-# The resamples' results that are held at a time.
-_RESULTS = 2**22
 # A run that begins and ends within these shares of all the runs' stretch is a whole one.
 _LATE, _EARLY = 0.25, 0.05
 
@@ -37,16 +34,11 @@ def band(
     steps, values, counts = _curves.align([c for curves in tasks for c in curves], max_points)
     starts = np.cumsum([0, *map(len, tasks[:-1])])
     is_finite = np.isfinite(values)
-    alike = collections.defaultdict(list)
-    for point, sizes in enumerate(np.add.reduceat(is_finite, starts, dtype=int).T.tolist()):
-        if all(sizes):
-            alike[tuple(sizes)].append(point)
-    rows, width = np.full((len(steps), 3), np.nan), max(_RESULTS // bootstrap.reps, 1)
-    for sizes, points in alike.items():
-        for start in range(0, len(points), width):
-            some = points[start : start + width]
-            tables = [Table(values[is_finite[:, point], point], sizes) for point in some]
-            rows[some] = bootstrap.estimates_of_each(tables, [statistic])
+    sizes = np.add.reduceat(is_finite, starts, dtype=int).T
+    points = np.flatnonzero(sizes.all(axis=1))
+    tables = [Table(values[is_finite[:, point], point], sizes[point]) for point in points]
+    rows = np.full((len(steps), 3), np.nan)
+    rows[points] = np.reshape(bootstrap.estimates(tables, [statistic]), (-1, 3))
     centre, low, high = rows.T
     return Band(steps, centre, low, high, counts)
 

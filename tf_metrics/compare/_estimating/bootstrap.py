@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ import numpy.typing as npt
 
 from tf_metrics._core import alerts, checks
 from tf_metrics._core.types import Floats
+from tf_metrics.compare import _progress
 from tf_metrics.compare._estimating import estimators
 from tf_metrics.compare._estimating.tables import Table, Weighted, Weights
 
@@ -20,6 +22,8 @@ _OWNER = "confidence_interval"
 ENOUGH_RUNS = 10
 # Resamples are drawn about this many numbers at a time, which stays in the processor's cache.
 _CHUNK = 2**16
+# Tables share resamples in groups that have at most this many results.
+_RESULTS = 2**23
 
 Kind: TypeAlias = Literal["percentile", "rescaled"]
 #: A function of the scores, or of two sets of them.
@@ -77,24 +81,25 @@ class Bootstrap:
     def at_most(self, reps: int) -> Bootstrap:
         return dataclasses.replace(self, reps=min(self.reps, reps))
 
-    def estimates(self, table: Table, statistics: Sequence[Statistic]) -> list[Estimate]:
-        """All the statistics are taken from the same resamples."""
-        return self.estimates_of_each([table], statistics)
-
-    def estimates_of_each(
-        self, tables: Sequence[Table], statistics: Sequence[Statistic]
-    ) -> list[Estimate]:
-        """The same for tables of one shape, table after table."""
-
-        def results(each: Iterable[Weighted]) -> list[Floats]:
-            return [statistic(weighted) for weighted in each for statistic in statistics]
-
-        values = [_plain(value[0]) for value in results(table.whole() for table in tables)]
-        draws = (
-            results(Weighted(table, weights) for table in tables)
-            for weights in self._weights(tables[0])
-        )
-        return [Estimate(v, *each) for v, each in zip(values, self._bounds(draws), strict=True)]
+    def estimates(
+        self, tables: Sequence[Table], statistics: Sequence[Statistic], progress: bool = False
+    ) -> list[list[Estimate]]:
+        """Returns each statistic of each table. Tables of one shape share all their resamples."""
+        values = [[of(whole)[0] for of in statistics] for whole in map(Table.whole, tables)]
+        alike = collections.defaultdict(list)
+        for index, table in enumerate(tables):
+            alike[table.sizes.tobytes()].append(index)
+        found: list[list[Estimate]] = [[] for _ in tables]
+        with _progress.bar("Resampling", self.reps * len(tables), "resample", progress) as advance:
+            for indices in alike.values():
+                width = max(_RESULTS // (self.reps * sum(map(np.size, values[indices[0]]))), 1)
+                for start in range(0, len(indices), width):
+                    some = indices[start : start + width]
+                    draws = self._draws([tables[index] for index in some], statistics, advance)
+                    bounds = iter(self._bounds(draws))
+                    for index in some:
+                        found[index] = [Estimate(_plain(x), *next(bounds)) for x in values[index]]
+        return found
 
     def interval(self, table: Table, statistic: Callable[[Table], npt.ArrayLike]) -> Any:
         """For any function, which is called once a resample."""
@@ -153,10 +158,16 @@ class Bootstrap:
         for count in chunks(self.reps, len(table.values)):
             yield rng.integers(runs, size=(count, len(tasks)), dtype=np.uint32) + starts
 
-    def _weights(self, table: Table) -> Iterator[Weights]:
-        drawn = self._drawn(table.sizes)
-        for picks in self._picks(table):
-            yield Weights.of(_counts(picks, len(table.values)), table.sizes, drawn)
+    def _draws(
+        self, tables: list[Table], statistics: Sequence[Statistic], advance: Callable[[int], object]
+    ) -> Iterator[list[Floats]]:
+        """Yields every statistic of every table, for some resamples at a time."""
+        shape, drawn = tables[0], self._drawn(tables[0].sizes)
+        for picks in self._picks(shape):
+            weights = Weights.of(_counts(picks, len(shape.values)), shape.sizes, drawn)
+            each = (Weighted(table, weights) for table in tables)
+            yield [statistic(weighted) for weighted in each for statistic in statistics]
+            advance(len(picks) * len(tables))
 
     def _improvements(self, a: Table, b: Table) -> Iterator[Floats]:
         """A resample is how often each run is drawn, so no two runs need be compared again."""
@@ -217,7 +228,7 @@ def confidence_interval(
     table = Table.of(_OWNER, scores)
     bootstrap.warn_if_few([table])
     if quick := _quick(statistic, table):
-        return bootstrap.estimates(table, [quick])[0][1:]
+        return bootstrap.estimates([table], [quick])[0][0][1:]
     is_flat = np.ndim(scores) == 1
 
     def of(resample: Table) -> npt.ArrayLike:

@@ -82,19 +82,22 @@ class Weights(NamedTuple):
 
     rows: Floats
     per_task: float
+    #: The same as int32 where their sums fit, since those add up far more quickly.
+    compact: np.ndarray
 
     @classmethod
     def of(cls, counts: np.ndarray, sizes: np.ndarray, drawn: np.ndarray) -> Weights:
         """`counts` says how often each run was drawn, and `drawn` is their sum for each task."""
         per_task = float(math.lcm(*drawn.tolist()))
-        return cls(counts * np.repeat(per_task / drawn, sizes), per_task)
+        rows = counts * np.repeat(per_task / drawn, sizes)
+        return cls(rows, per_task, rows.astype(np.int32) if per_task * len(sizes) < 2**31 else rows)
 
 
 class Weighted:
     """Resamples of a table. Each statistic gives one result a resample, and they share the work."""
 
     def __init__(self, table: Table, weights: Weights) -> None:
-        self._table, self._weights, self._per_task = table, *weights
+        self._table, (self._weights, self._per_task, self._compact) = table, weights
         self._total = self._per_task * len(table.sizes)
 
     @functools.cached_property
@@ -104,8 +107,8 @@ class Weighted:
     @functools.cached_property
     def _below(self) -> Floats:
         """Column k is the weight of the k lowest scores."""
-        below = np.zeros((len(self._weights), len(self._sorted) + 1))
-        self._weights.take(self._table.order, axis=1).cumsum(axis=1, out=below[:, 1:])
+        below = np.zeros((len(self._weights), len(self._sorted) + 1), self._compact.dtype)
+        self._compact.take(self._table.order, axis=1).cumsum(1, below.dtype, out=below[:, 1:])
         return below
 
     def mean(self) -> Floats:
@@ -118,8 +121,11 @@ class Weighted:
         """A quarter of the table's runs, rounded down, is dropped from each end."""
         size = len(self._sorted)
         cut = self._total * (size // 4) / size
-        kept = np.diff(self._below.clip(cut, self._total - cut), axis=1)
-        return kept @ self._sorted / (self._total - 2 * cut)
+        # The scores outside these columns are dropped in every resample.
+        first = (self._below.max(axis=0) > cut).argmax() - 1
+        last = (self._below.min(axis=0) >= self._total - cut).argmax()
+        below = self._below[:, first : last + 1].clip(cut, self._total - cut)
+        return (below[:, 1:] - below[:, :-1]) @ self._sorted[first:last] / (self._total - 2 * cut)
 
     def median(self) -> Floats:
         """That of the tasks' means. With one task, that of its runs."""
