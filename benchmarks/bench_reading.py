@@ -102,17 +102,18 @@ def reading(name, tensors):
         harness.row(f"Reading them without the kernel, {name}", pure, min(peer))
         peak = megabytes(READ, folder)
         print(f"Peak memory, {name}: {peak:.0f} MB" + " MISSED" * (peak >= MEGABYTES))
-    return ours
 
 
-def linearity(million):
-    with tempfile.TemporaryDirectory() as folder:
+def linearity():
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as folder:
+        write(small, MILLION, tensors=True)
         write(folder, 10 * MILLION, tensors=True)
         check(folder, 10 * MILLION)
-        seconds, start = harness.best_of(
+        million, seconds, start = harness.best_of(
+            lambda: python("-c", READ, small),
             lambda: python("-c", READ, folder),
             lambda: python("-c", "import tf_metrics.compare"),
-            rounds=3,
+            rounds=ROUNDS,
         )
         one_tag = READ.replace("argv[1]", f"argv[1], tags={TAGS[:1]}")
         peaks = megabytes(READ, folder), megabytes(one_tag, folder)
@@ -128,4 +129,5 @@ with tempfile.TemporaryDirectory() as cache:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["PYTHONPYCACHEPREFIX"] = cache
     reading("TF1", tensors=False)
-    linearity(reading("TF2", tensors=True))
+    reading("TF2", tensors=True)
+    linearity()

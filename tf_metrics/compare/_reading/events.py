@@ -15,11 +15,11 @@ from tf_metrics.compare._reading.points import Points
 from tf_metrics.writers import _resume
 from tf_metrics.writers._records import FRAME
 
-_HEADER = struct.Struct("<QI")
-_BFLOAT16 = 14
+_HEADER, _FLOAT = struct.Struct("<QI"), struct.Struct("<f")
+_FLOAT32, _BFLOAT16 = 1, 14
 # By the number of a tensor's type: how its content is packed, and the field that lists it instead.
 _TYPES = {
-    1: ("<f4", "float_val"),
+    _FLOAT32: ("<f4", "float_val"),
     2: ("<f8", "double_val"),
     3: ("<i4", "int_val"),
     4: ("u1", "int_val"),
@@ -103,7 +103,7 @@ class EventFile(LogFile):
         except google.protobuf.message.DecodeError:
             raise self._damaged(offset) from None
         step, wall_time = event.step, event.wall_time
-        if event.session_log.status == protos.SessionLog.START:
+        if event.HasField("session_log") and event.session_log.status == protos.SessionLog.START:
             self._piece.resume(step - 1, wall_time, is_meant=False)
         for value in event.summary.value[values_done:]:
             kind = value.WhichOneof("value")
@@ -134,10 +134,13 @@ def _length(data: bytes) -> int | None:
 
 
 def _number(tensor: Any) -> float | None:
+    content = tensor.tensor_content
+    if len(content) == _FLOAT.size and tensor.dtype == _FLOAT32:  # TF2's scalars, and quickly.
+        return _FLOAT.unpack(content)[0]
     if tensor.dtype not in _TYPES or math.prod(dim.size for dim in tensor.tensor_shape.dim) != 1:
         return None
     packing, field = _TYPES[tensor.dtype]
-    if not (content := tensor.tensor_content):
+    if not content:
         number = next(iter(getattr(tensor, field)), 0)
         if field != "half_val":
             return float(number)
