@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tf_metrics.writers import _records
-from tf_metrics.writers._watch import Watch
+from tf_metrics.writers._file_guard import FileGuard
 
 # A flush uploads the whole file to an object store, so there it waits this long.
 _REMOTE_FLUSH_SECONDS = 60
@@ -29,7 +29,7 @@ class _Open:
 
     path: str
     records: Any
-    watch: Watch | None
+    guard: FileGuard | None
     pid: int = dataclasses.field(default_factory=os.getpid)
     has_rows: bool = False
 
@@ -68,9 +68,9 @@ class EventFile:
     def append(self, *events: Any) -> None:
         with self.naming_the_path():
             file = self._own() or self._start()
-            if (watch := file.watch) and (harm := watch.harm()):
+            if (guard := file.guard) and (harm := guard.harm()):
                 file = self._start()
-                watch.warn(harm)
+                guard.warn(harm)
             file.has_rows, had_rows = True, file.has_rows
             self._put(file, events, keep=had_rows)
 
@@ -112,7 +112,9 @@ class EventFile:
         )
         self._tf.io.gfile.makedirs(self._folder)
         path = self._tf.io.gfile.join(self._folder, name)
-        file = _Open(path, self._tf.io.TFRecordWriter(path), Watch(path) if self.is_local else None)
+        file = _Open(
+            path, self._tf.io.TFRecordWriter(path), FileGuard(path) if self.is_local else None
+        )
         version = self._tf.compat.v1.Event(wall_time=time.time(), file_version=_FILE_VERSION)
         self._put(file, (version, *self.preamble), keep=False, flush=True)
         self._open = file
@@ -132,17 +134,17 @@ class EventFile:
         except self._tf.errors.OpError:
             self._give_up(file, keep)
             raise
-        if file.watch:
-            file.watch.size += size
+        if file.guard:
+            file.guard.size += size
 
     def _give_up(self, file: _Open, keep: bool) -> None:
         """Leaves neither half a record nor, on a full disk, an empty file for each row."""
         self._open = None
         with contextlib.suppress(self._tf.errors.OpError):
             file.records.close()
-        if file.watch:
+        if file.guard:
             with contextlib.suppress(OSError):
                 if keep:
-                    os.truncate(file.path, file.watch.size)
+                    os.truncate(file.path, file.guard.size)
                 else:
                     os.remove(file.path)

@@ -17,8 +17,8 @@ from tf_metrics._core import alerts, checks
 from tf_metrics._core.text import strict_json
 from tf_metrics.writers import _resume
 from tf_metrics.writers._base import Writer
+from tf_metrics.writers._file_guard import FileGuard
 from tf_metrics.writers._rows import Row
-from tf_metrics.writers._watch import Watch
 
 RESERVED = ("step", "wall_time")
 # `Path` keeps one of the two slashes. One letter is a Windows drive.
@@ -45,7 +45,7 @@ class JsonlWriter(Writer):
             raise ValueError(checks.expected("JsonlWriter", "a local path", os.fspath(path)))
         self._absolute = self.path.absolute()
         with self._naming_the_path():
-            self._file, self._watch = self._open()
+            self._file, self._guard = self._open()
         if resume_step is not None:
             self.resume(resume_step)
 
@@ -59,7 +59,7 @@ class JsonlWriter(Writer):
     def _resume(self, step: int) -> None:
         with self._naming_the_path():
             self._follow_the_path()
-        if step < _resume.LAST_STEP and self._watch.size:
+        if step < _resume.LAST_STEP and self._guard.size:
             self._put(step, {_resume.JSON_KEY: _resume.JSON_VALUE})
 
     def _put(self, step: int, values: dict[str, object]) -> None:
@@ -75,22 +75,22 @@ class JsonlWriter(Writer):
                 if written:  # Take half a row back, or it would spoil the next one.
                     self._file.truncate(self._file.tell() - written)
                 raise
-        self._watch.size += written
+        self._guard.size += written
 
     def _follow_the_path(self) -> None:
-        if harm := self._watch.harm():
+        if harm := self._guard.harm():
             old = self._file
-            self._file, self._watch = self._open()
+            self._file, self._guard = self._open()
             old.close()
-            self._watch.warn(harm)
+            self._guard.warn(harm)
 
-    def _open(self) -> tuple[io.FileIO, Watch]:
+    def _open(self) -> tuple[io.FileIO, FileGuard]:
         with contextlib.suppress(FileExistsError):  # If it is a file, `open` says so better.
             self._absolute.parent.mkdir(parents=True)
         file = self._absolute.open("a+b", buffering=0)
         try:
             self._finish_last_line(file)
-            return file, Watch(self._absolute)
+            return file, FileGuard(self._absolute)
         except BaseException:
             file.close()
             raise

@@ -8,8 +8,8 @@ import stat
 from tf_metrics._core import alerts
 
 
-class Watch:
-    """Watches the file that is at `path` now.
+class FileGuard:
+    """Looks after the file that is at `path` now.
 
     Attributes:
         size: The least that the file should hold. The writer adds what it has written.
