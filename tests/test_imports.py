@@ -46,7 +46,7 @@ def imports_of(folder):
         ("_core", {"_core"}),
         # The engine reaches for `_tf` only once TensorFlow has been imported.
         ("_engine", {"_core", "_engine", "history_buffer", "_tf"}),
-        ("_tf", {"_core", "_compat", "_results", "_stateful", "_tf", "_tracing"}),
+        ("_tf", {"_core", "_compat", "_results", "_stateful", "_tf"}),
     ],
 )
 def test_imports_point_toward_the_core(folder, allowed):

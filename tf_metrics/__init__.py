@@ -9,9 +9,9 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from tf_metrics._compat import old_modules
+from tf_metrics._compat.patch import patch_tf_agents
 from tf_metrics._core.alerts import MetricsWarning
 from tf_metrics._core.empty import EMPTY
-from tf_metrics._patch import patch_tf_agents
 
 if TYPE_CHECKING:
     from tf_metrics._engine.backend import COMPILED

@@ -15,14 +15,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tf_metrics import _tracing
 from tf_metrics._compat import checkpoints, gin
-from tf_metrics._core import checks, nest
+from tf_metrics._core import checks, nest, tracing
 from tf_metrics._core.stopwatch import Stopwatch
 from tf_metrics._core.types import Data, Nest
 from tf_metrics._stateful import Stateful
 from tf_metrics.py_metric import PyMetric
-from tf_metrics.stats._base import IN_GRAPH_REMEDY
 
 __all__ = ["RUN_ID_TAG_KEY", "RUN_NAME_TAG_KEY", "EnumMetric", "GaugeMetric", "TimeMetric"]
 
@@ -36,7 +34,7 @@ _LOCK = threading.Lock()
 def _untraced(record: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(record)
     def checked(self: GaugeMetric, *args: object, **named: object) -> None:
-        _tracing.refuse(f"The gauge {self._owner}", IN_GRAPH_REMEDY)
+        tracing.refuse(f"The gauge {self._owner}")
         return record(self, *args, **named)
 
     return checked

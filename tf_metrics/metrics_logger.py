@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tf_metrics import _tracing
 from tf_metrics._compat.trackable import Checkpointable
-from tf_metrics._core import checks, nest
+from tf_metrics._core import checks, nest, tracing
 from tf_metrics._core.checks import PLAIN_NUMBERS
 from tf_metrics._core.nest import Path
 from tf_metrics._core.statistics import One
 from tf_metrics._core.types import Data
 from tf_metrics.stats import StatsBase, _choice, _reading
-from tf_metrics.stats._base import IN_GRAPH_REMEDY
 from tf_metrics.stats._choice import Chooser, Settings
 from tf_metrics.stats._intake import Intake
 from tf_metrics.stats._timer import Timer
@@ -86,8 +84,8 @@ class MetricsLogger(Checkpointable):
             clear_on_reduce: RLlib's older spelling: False makes a "sum" a "lifetime_sum".
             weight: How many times this value counts in a mean.
         """
-        if _tracing.is_traced():
-            _tracing.refuse("MetricsLogger.log_value", IN_GRAPH_REMEDY)
+        if tracing.is_traced():
+            tracing.refuse("MetricsLogger.log_value")
         settings = reduce, window, ema_coeff, percentiles, with_throughput, clear_on_reduce
         with self._lock:
             try:
@@ -126,7 +124,7 @@ class MetricsLogger(Checkpointable):
         It takes the settings of `log_value`, but `reduce` is "mean" by default.
         """
         owner = "MetricsLogger.log_dict"
-        _tracing.refuse(owner, IN_GRAPH_REMEDY)
+        tracing.refuse(owner)
         if nest.fields(value_dict) is None:
             raise TypeError(checks.expected(owner, "a dict, namedtuple or dataclass", value_dict))
         leaves = list(nest.by_key(value_dict, nest.never, key))
@@ -144,7 +142,7 @@ class MetricsLogger(Checkpointable):
             work = 0.0 if units is None else checks.number("units", units)
 
         def begin() -> StatsBase:
-            _tracing.refuse("MetricsLogger.log_time", IN_GRAPH_REMEDY)
+            tracing.refuse("MetricsLogger.log_time")
             with self._lock:
                 return self._intake.open(path, ordered, "ema")
 

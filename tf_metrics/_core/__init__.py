@@ -1,1 +1,1 @@
-"""Storage, reducers, episode tracking and state encoding. Depends on NumPy alone."""
+"""Statistics, nests, the encoding of state, checks and warnings. Depends on NumPy alone."""

@@ -15,8 +15,8 @@ from typing import Literal, NoReturn
 
 import tensorflow as tf
 
-from tf_metrics import _results, _tracing, py_metrics, tf_metrics
-from tf_metrics._core import alerts, checks, state
+from tf_metrics import _results, py_metrics, tf_metrics
+from tf_metrics._core import alerts, checks, state, tracing
 from tf_metrics._core.types import Data, Metric, Nest, Step
 from tf_metrics._engine import backend, observers
 from tf_metrics._run import config as configs
@@ -157,7 +157,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
     @contextlib.contextmanager
     def time(self, key: str) -> Iterator[None]:
         """Logs the seconds that a `with` block takes, as `Time/key`."""
-        _tracing.refuse("Run.time", "Put the `with` around the call of the function.")
+        tracing.refuse("Run.time", "Put the `with` around the call of the function.")
         start = time.perf_counter()
         yield
         self.log(**{f"Time/{key}": time.perf_counter() - start})
@@ -168,7 +168,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
         Args:
             step: By default, the count of environment steps.
         """
-        _tracing.refuse("Run.write", "Call it outside. `Run.log` works inside.")
+        tracing.refuse("Run.write", "Call it outside. `Run.log` works inside.")
         given = self.steps if step is None else checks.on_host(step)
         number = checks.integer("Run.write", "step", given, minimum=0)
         with self._lock:
@@ -228,7 +228,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
                 lambda *arrays: self._means.add(list(zip(keys, arrays, strict=True))),
                 *(value for _, value in found),
             )
-        (self._means.add_in_graph if _tracing.is_traced() else self._means.add)(found)
+        (self._means.add_in_graph if tracing.is_traced() else self._means.add)(found)
         return None
 
     def _check_open(self, method: str) -> None:

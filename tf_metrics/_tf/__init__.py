@@ -1,1 +1,1 @@
-"""What the TensorFlow-facing modules share: names, tracing, checkpoints and summaries."""
+"""What the TensorFlow-facing modules share: tags, summaries, replicas and calls to Python."""

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tf_metrics import _results, _tracing
-from tf_metrics._core import checks, nest
+from tf_metrics import _results
+from tf_metrics._core import checks, nest, tracing
 from tf_metrics._core.types import Nest
 
 
@@ -83,4 +83,4 @@ def read_result(
 
 
 def refuse_reset(owner: str) -> None:
-    _tracing.refuse(f"{owner}.reset()", "Call it outside, or wrap the metric in TFPyMetric.")
+    tracing.refuse(f"{owner}.reset()", "Call it outside, or wrap the metric in TFPyMetric.")

@@ -8,9 +8,8 @@ from typing import ClassVar
 import numpy as np
 import tensorflow as tf
 
-from tf_metrics import _tracing
 from tf_metrics._compat import checkpoints
-from tf_metrics._core import checks
+from tf_metrics._core import checks, tracing
 from tf_metrics._core.types import Array, Data, Metric, Nest
 from tf_metrics._engine import backend
 from tf_metrics._engine.episodes import Engine
@@ -38,7 +37,7 @@ class _Count(Stateful, PyMetric):
     def result(self) -> np.int64 | tf.Tensor:
         """Returns the count as `np.int64`. Under `tf.function` it is a tensor that keeps moving."""
         return (
-            bridge.read(self._read_count, tf.int64) if _tracing.is_traced() else self._read_count()
+            bridge.read(self._read_count, tf.int64) if tracing.is_traced() else self._read_count()
         )
 
     def _read_count(self) -> np.int64:

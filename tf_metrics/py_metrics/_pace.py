@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tf_metrics import _results, _tracing
+from tf_metrics import _results
 from tf_metrics._compat import checkpoints
-from tf_metrics._core import checks
+from tf_metrics._core import checks, tracing
 from tf_metrics._core.types import Data, Metric
 from tf_metrics._engine import backend
 from tf_metrics._engine.episodes import Engine
@@ -102,7 +102,7 @@ class StepsPerSecond(Stateful, PyStepMetric):
     def result(self) -> np.float64 | tf.Tensor:
         """Returns the rate. Under `tf.function` it is a tensor that keeps moving."""
         rate = self._pace.rate
-        return bridge.read(rate, tf.float64) if _tracing.is_traced() else np.float64(rate())
+        return bridge.read(rate, tf.float64) if tracing.is_traced() else np.float64(rate())
 
     @staticmethod
     def aggregate(metrics: Sequence[Metric]) -> np.float64:

@@ -10,9 +10,8 @@ from typing import ClassVar, SupportsFloat
 
 import numpy as np
 
-from tf_metrics import _tracing
 from tf_metrics._compat import checkpoints
-from tf_metrics._core import checks, nest, statistics
+from tf_metrics._core import checks, nest, statistics, tracing
 from tf_metrics._core.statistics import HISTOGRAM, Choice, Statistic
 from tf_metrics._core.types import Array, Data, Metric, Nest
 from tf_metrics._engine import labels
@@ -68,7 +67,7 @@ class WindowedMetric(Stateful, PyMetric):
 
         Under `tf.function` it has tensors that keep moving.
         """
-        if _tracing.is_traced():
+        if tracing.is_traced():
             return bridge.read_result(self, functools.partial(WindowedMetric.result, self))
         shape, windows = self._held_windows()
         if None in windows:

@@ -9,8 +9,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from tf_metrics import _tracing
-from tf_metrics._core import checks
+from tf_metrics._core import checks, tracing
 from tf_metrics._core.stopwatch import Stopwatch
 from tf_metrics._core.types import Data
 from tf_metrics._stateful import Stateful
@@ -24,8 +23,6 @@ T = TypeVar("T")
 
 # Every class with a `stats_cls_identifier`, by that name. The first to take a name keeps it.
 CLASSES: dict[str, type[StatsBase]] = {}
-#: What to do in place of logging from a traced function.
-IN_GRAPH_REMEDY = "Log the function's results after the call, or use Run.log or ScalarMetric."
 _CONTAINERS = list, dict, set, collections.deque
 
 
@@ -143,7 +140,7 @@ class StatsBase(Stateful, abc.ABC):
         """Counts rates from `time`, a reading of `time.perf_counter`."""
 
     def __enter__(self: S) -> S:
-        _tracing.refuse(f"`with {self._owner}`", IN_GRAPH_REMEDY)
+        tracing.refuse(f"`with {self._owner}`")
         self._stopwatch.start()
         return self
 

@@ -8,8 +8,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Protocol, SupportsInt, TypeAlias, TypeVar
 
-from tf_metrics import _tracing
-from tf_metrics._core import checks
+from tf_metrics._core import checks, tracing
 from tf_metrics.writers import _rows
 
 W = TypeVar("W", bound="Writer")
@@ -24,7 +23,7 @@ class Record(Protocol):
 
 def _checked(writer: Writer, method: str, step: SupportsInt, minimum: int) -> int:
     owner = type(writer).__name__
-    _tracing.refuse(f"{owner}.{method}", "Return the values, and call it outside.")
+    tracing.refuse(f"{owner}.{method}", "Return the values, and call it outside.")
     return checks.integer(owner, "step", _rows.on_host("the step", step), minimum)
 
 

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 _modules = sys.modules
+_LOG_OUTSIDE = "Log the function's results after the call, or use Run.log or ScalarMetric."
 
 
 def is_traced() -> bool:
@@ -15,7 +16,7 @@ def is_traced() -> bool:
     return hasattr(tf, "inside_function") and not tf.executing_eagerly() and tf.inside_function()
 
 
-def refuse(owner: str, remedy: str) -> None:
+def refuse(owner: str, remedy: str = _LOG_OUTSIDE) -> None:
     """For a call that only Python can make."""
     if is_traced():
         raise RuntimeError(
