@@ -12,13 +12,18 @@ PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 ENGINE_TESTS := tests/engine tests/py_metrics tests/gym_wrappers tests/test_history_buffer.py \
 	tests/reporting/test_episodes.py
 
-.PHONY: demo test lint lint-c test-pure test-asan test-oldest test-torch test-install bazel benchmarks
+.PHONY: demo test docs lint lint-c test-pure test-asan test-oldest test-torch test-install bazel benchmarks
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/python examples/demo.py
 
 test: $(VENV)/.dev
 	$(VENV)/bin/python $(PYTEST)
+
+# Any warning, such as a broken link, fails the build.
+docs: $(VENV)/.docs
+	PATH="$(abspath $(VENV))/bin:$$PATH" mkdocs build --strict
+	@echo "Open site/index.html"
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
@@ -58,7 +63,7 @@ $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --constraint requirements/constraints.txt uv
 
-$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: $(INPUTS) | $(VENV)/bin/uv
+$(VENV)/.demo $(VENV)/.dev $(VENV)/.docs: $(VENV)/.%: $(INPUTS) | $(VENV)/bin/uv
 	@echo "Installing into $(VENV). The first time takes a minute or two."
 	$(UV) $(PINNED) $(PROJECT) --requirement requirements/$*.txt
 	@$(VENV)/bin/python -c "import tf_metrics._engine.kernel" 2> /dev/null || \

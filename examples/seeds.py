@@ -1,45 +1,58 @@
-"""Trains Q-learning and SARSA on CliffWalking, ten seeds each, for `tf-metrics` to compare."""
+"""Trains Q-learning and SARSA on three small tasks, ten seeds each, for `tf-metrics` to read."""
 
 import argparse
 import itertools
 from pathlib import Path
 
 import numpy as np
-from gymnasium.envs.toy_text import CliffWalkingEnv
+from gymnasium.envs import toy_text
 from gymnasium.wrappers import TimeLimit
+from tqdm import tqdm
 
-from tf_metrics import gym_wrappers, py_metrics, writers
+import tf_metrics
+from tf_metrics import writers
+
+TASKS = {
+    "cliff": toy_text.CliffWalkingEnv,
+    "lake": toy_text.FrozenLakeEnv,
+    "taxi": toy_text.TaxiEnv,
+}
 
 
-def train(algorithm, seed, episodes, writer):
-    returns = py_metrics.AverageReturnMetric(buffer_size=50)
-    env = gym_wrappers.observe(TimeLimit(CliffWalkingEnv(), max_episode_steps=100), [returns])
-    rng, values = np.random.default_rng(seed), np.zeros((48, 4))
+def train(run, task, method, seed, steps):
+    env = run.observe(TimeLimit(TASKS[task](), max_episode_steps=100))
+    rng = np.random.default_rng(seed)
+    values = rng.normal(0, 1e-3, (env.observation_space.n, env.action_space.n))
 
     def choose(state):
-        return int(rng.integers(4) if rng.random() < 0.1 else values[state].argmax())
+        return int(
+            rng.integers(env.action_space.n) if rng.random() < 0.1 else values[state].argmax()
+        )
 
-    for episode in range(1, episodes + 1):
-        state, _ = env.reset()
-        action, terminated, truncated = choose(state), False, False
-        while not (terminated or truncated):
-            after, reward, terminated, truncated, _ = env.step(action)
-            following = choose(after)
-            future = values[after, following] if algorithm == "sarsa" else values[after].max()
-            values[state, action] += 0.3 * (reward + future - values[state, action])
-            state, action = after, following
-        if episode % 10 == 0:
-            writer.write(episode, [returns])
+    state, _ = env.reset(seed=seed)
+    action = choose(state)
+    for step in range(1, steps + 1):
+        after, reward, terminated, truncated, _ = env.step(action)
+        following = choose(after)
+        future = values[after, following] if method == "sarsa" else values[after].max()
+        values[state, action] += 0.3 * (
+            reward + 0.99 * future * (not terminated) - values[state, action]
+        )
+        state, action = after, following
+        if terminated or truncated:
+            state, _ = env.reset()
+            action = choose(state)
+        if step % 500 == 0:
+            run.write()
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", nargs="?", type=Path, default=Path("runs"))
-parser.add_argument("--episodes", type=int, default=400)
+parser.add_argument("--steps", type=int, default=20_000)
 args = parser.parse_args()
 
-for algorithm, seed in itertools.product(["q_learning", "sarsa"], range(10)):
-    with writers.TensorBoardWriter(args.folder / algorithm / f"seed{seed}") as writer:
-        train(algorithm, seed, args.episodes, writer)
-print(
-    f"tf-metrics compare {args.folder}/q_learning {args.folder}/sarsa --tag Metrics/AverageReturn"
-)
+for task, method, seed in tqdm(list(itertools.product(TASKS, ["q_learning", "sarsa"], range(10)))):
+    folder = args.folder / task / method / f"seed{seed}"
+    config = {"task": task, "method": method, "seed": seed}
+    with tf_metrics.Run(folder, config, writers=[writers.TensorBoardWriter(folder)]) as run:
+        train(run, task, method, seed, args.steps)

@@ -1,30 +1,67 @@
-"""Runs the examples, and the Python in the README and the docs."""
+"""Runs the examples, and the code and the commands in the README and the docs."""
 
+import pkgutil
 import re
-import runpy
 import shlex
+import shutil
 
 import pytest
-from click.testing import CliRunner
 
-from tests.support import events, processes
+import tf_metrics
+from tests.support import events, logs, processes
 from tf_metrics.cli._commands import commands
 
 ROOT = processes.ROOT
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def code_of(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+def blocks_of(page):
+    """Each block's language, file name and text."""
+    return re.findall(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', page.read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
-def test_a_page_prints_what_its_comments_say(page, tmp_path):
-    code = code_of(page)
-    promised = re.findall(r"^ *print\(.*\)  # (.*)$", code, re.M)
-    printed = iter(processes.script(code, cwd=tmp_path).splitlines())
-    assert promised
-    assert [line for line in promised if line not in printed] == []
+def has_examples(page):
+    return any(language in ("python", "console") for language, _, _ in blocks_of(page))
+
+
+@pytest.fixture(scope="module")
+def seeds(tmp_path_factory):
+    """Several pages start from these runs, which are trained once."""
+    folder = tmp_path_factory.mktemp("seeds")
+    processes.run(ROOT / "examples/seeds.py", cwd=folder)
+    return folder / "runs"
+
+
+def run_command(line, promised, request):
+    """The figures depend on the libraries' versions, so only the words are held to the page."""
+    if line == "python examples/seeds.py":
+        shutil.copytree(request.getfixturevalue("seeds"), "runs")
+    elif line.startswith("python "):
+        processes.run(*shlex.split(line)[1:])
+    else:
+        printed = logs.run(line.removeprefix("tf-metrics ") + " --once" * ("watch" in line)).stdout
+        words = re.compile(r"[A-Za-z_]{2,}").findall
+        assert words(printed) == words(promised) or not promised
+
+
+@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+def test_a_page_prints_what_it_says(page, tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    code = ""
+    for language, name, text in blocks_of(page):
+        if name:
+            with open(name, "a") as file:
+                file.write(text)
+        elif language == "python":
+            code += text
+        elif language == "console":
+            for session in re.split(r"^\$ ", text, flags=re.M)[1:]:
+                run_command(*session.split("\n", 1), request)
+    if code:
+        promised = re.findall(r"^ *print\(.*\)  # (.*)$", code, re.M)
+        printed = iter(processes.script(code).splitlines())
+        assert promised
+        assert [line for line in promised if line not in printed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -37,29 +74,22 @@ def test_links_between_pages(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
 
 
-def test_the_commands_of_the_comparison_page(tmp_path, monkeypatch):
-    """The figures depend on NumPy's version, so only the words are held to the page."""
-    monkeypatch.chdir(tmp_path)
-
-    def words(text):
-        return re.findall(r"[A-Za-z_]{2,}", text)
-
-    text = (ROOT / "docs/compare.md").read_text()
-    sessions = re.findall(r"^\$ (.*)\n((?:[^$`].*\n|\n)*)", text, re.M)
-    assert len(sessions) == text.count("\n$ ")
-    for line, promised in sessions:
-        program, *args = shlex.split(line)
-        if program == "python":
-            processes.run(ROOT / args[0])
-            continue
-        result = CliRunner().invoke(commands, args, catch_exceptions=False)
-        assert result.exit_code == 0
-        assert words(result.stdout) == words(promised) or not promised
+def test_the_page_of_commands_has_each_option_with_its_commands():
+    stated, page = {}, (ROOT / "docs/reference/commands.md").read_text()
+    for options, owners in re.findall(r"^\| (`--.*?) \| (.*?) \|", page, re.M):
+        names = commands.commands if owners == "all" else owners.split(", ")
+        stated |= dict.fromkeys(re.findall(r"--[\w-]+", options), set(names))
+    real = {}
+    for name, command in commands.commands.items():
+        for option in (p.opts[0] for p in command.params if p.param_type_name == "option"):
+            real.setdefault(option, set()).add(name)
+    assert stated == real
 
 
-def test_the_api_reference_is_that_of_the_docstrings(capsys):
-    runpy.run_path(str(ROOT / "docs/make_api.py"), run_name="__main__")
-    assert capsys.readouterr().out == (ROOT / "docs/api.md").read_text("utf-8")
+def test_the_api_page_has_each_public_module():
+    linked = re.findall(r"\.\./tf_metrics/([a-z]\w+)", (ROOT / "docs/reference/api.md").read_text())
+    modules = [m.name for m in pkgutil.iter_modules(tf_metrics.__path__) if m.name[0] != "_"]
+    assert sorted(linked) == sorted(modules)
 
 
 def test_the_demo_resumes(tmp_path):

@@ -1,4 +1,5 @@
 import csv
+import itertools
 import math
 import sys
 
@@ -248,6 +249,12 @@ def test_mixed_methods_stop_with_a_pattern_that_works(name, pattern, command):
         assert [(c["group"], c["verdict"]) for c in found["comparisons"]] == [("sac", "better")]
     else:
         assert [read_scalars(e["out"])["return"].values[0] for e in found["tags"]] == [2.5, 12.5]
+
+
+def test_known_names_decide_which_level_is_the_method():
+    for task, method, seed in itertools.product("xy", ["ppo", "mine"], "12"):
+        log(f"c/{task}/{method}/{seed}", [1])
+    assert "--pattern '{task}/{method}/{seed}'" in run("compare c --tag return", 1).stderr
 
 
 def test_tasks_are_not_pooled():

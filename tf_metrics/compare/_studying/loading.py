@@ -75,8 +75,11 @@ def load(
                     elif each.is_sure or choosing.matches(run.name, globs):
                         kept.append(_labelled(run, each, folder, keys))
     if not kept:
-        everything = ValueError(f"--exclude leaves no run of {folder}.")
-        raise everything if excluded else choosing.no_match(folder, example)
+        if example and not excluded:
+            raise choosing.no_match(folder, example)
+        raise ValueError(
+            f"{folder} holds no {'run beyond --exclude' if excluded else 'known log'}."
+        )
     if options.tags:
         seeds.require_tag(str(folder), kept, list(options.tags))
     if excluded:

@@ -13,7 +13,8 @@ _NUMBER = re.compile(r"\d+")
 _CLEANRL = re.compile(r"(?P<stem>[^/]+?__[^/]+?)__(?P<seed>\d+)__\d+")
 _NUMBERED = re.compile(r"(?P<stem>.+?)(?P<gap>[-_](?:s|seed|run)?[-_=]?)(?P<seed>\d+)", re.I)
 _METHODS = re.compile(
-    r"a[23]c|a?ppo|c51|d?dqn|ddpg|dreamer|drq|impala|qr-?dqn|rainbow|sac|td3|tdmpc|tqc|trpo|vpg",
+    r"a[23]c|a?ppo|c51|d?dqn|ddpg|dreamer|drq|impala|q.?learning|qr-?dqn|rainbow|reinforce|sac"
+    r"|sarsa|td3|tdmpc|tqc|trpo|vpg",
     re.IGNORECASE,
 )
 _TASKS = re.compile(r"-v\d|\bant\b|breakout|cartpole|cheetah|hopper|humanoid|pong|walker", re.I)
@@ -97,6 +98,8 @@ def propose(names: Sequence[str], spare: str) -> str | None:
     """Returns a pattern that tells the runs' methods, tasks and seeds apart, if one is plain."""
     free = [spare, "task" if spare == "method" else "method"]
     levels = list(zip(*(name.split("/") for name in names), strict=False))
+    known = {_known(level) for level in levels if len(set(level)) > 1}
+    free.sort(key=known.__contains__)  # A level of known names keeps its field from the others.
     parts = []
     for level in levels:
         numbered = [found for part in level if (found := _NUMBERED.fullmatch(part))]

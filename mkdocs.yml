@@ -1,0 +1,82 @@
+site_name: tf_metrics
+site_description: The measuring layer for reinforcement learning on TensorFlow.
+# So that the built site opens from its folder, without a server.
+use_directory_urls: false
+strict: true
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Start:
+      - index.md
+      - tutorial.md
+      - tools.md
+      - concepts.md
+  - Measure:
+      - run.md
+      - switching.md
+      - metrics.md
+      - gymnasium.md
+      - in-graph.md
+      - rollouts.md
+      - logging.md
+      - summaries.md
+      - writers.md
+      - checkpoints.md
+      - workers.md
+  - Compare:
+      - watch.md
+      - compare.md
+      - report.md
+      - reading.md
+  # docs/hooks.py adds a page for each public module here, and a section for the examples.
+  - Reference:
+      - reference/commands.md
+      - reference/formats.md
+      - reference/limits.md
+      - performance.md
+      - API:
+          - reference/api.md
+  - Contribute:
+      - architecture.md
+      - contributing.md
+
+theme:
+  name: material
+  font: false # The site fetches nothing from other hosts.
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+exclude_docs: |
+  *.py
+  __pycache__/
+hooks: [docs/hooks.py]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_section_style: list
+            extensions: [docs/docstrings.py]
+            filters: ["!^_", "^__call__$"]
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: true
+            show_source: false
+            show_symbol_type_heading: true
+            show_symbol_type_toc: true
