@@ -69,11 +69,20 @@ def points(metric: Metric) -> Iterator[tuple[str, Point]]:
         yield from zip(suffixes(path, array.shape), items, strict=True)
 
 
-def members(metrics: Iterable[object]) -> list[Nest]:
-    """Lists `metrics`, with each `MetricsGroup`, ours or TF-Agents', replaced by what it holds."""
+def is_metric(value: object) -> bool:
+    return hasattr(value, "result") and hasattr(value, "name")
+
+
+def is_group(value: object) -> bool:
+    """Whether `value` is a `MetricsGroup`, ours or TF-Agents', or a `Run`."""
+    return hasattr(value, "metrics") and not hasattr(value, "result")
+
+
+def members(metrics: Iterable[Nest]) -> list[Nest]:
+    """Lists `metrics`, with each group replaced by what it holds."""
     listed = []
     for metric in metrics:
-        if hasattr(metric, "metrics") and not hasattr(metric, "result"):
+        if is_group(metric):
             held = metric.metrics
             listed += members(held.values() if hasattr(held, "values") else held)
         else:

@@ -303,7 +303,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
 def _by_name(*metrics: Nest) -> dict[str, Nest]:
     found = {}
     for metric in metrics:
-        if isinstance(metric, type) or not (hasattr(metric, "name") and hasattr(metric, "result")):
+        if isinstance(metric, type) or not _results.is_metric(metric):
             raise TypeError(checks.expected("Run", "metric objects as `metrics`", metric))
         if metric.name in found:
             raise ValueError(

@@ -27,8 +27,8 @@ def _stop() -> bool:
     raise _HasWriterError
 
 
-def has_writer(name: str, on: Sequence[Axis]) -> bool:
-    """Warns if there is none. A condition is asked only where there is, which is the quick test."""
+def _warn_if_no_writer(name: str, on: Sequence[Axis]) -> None:
+    """TensorFlow asks a condition only where there is a writer, which is the quick test for one."""
     with contextlib.suppress(_HasWriterError), tf.summary.record_if(_stop):
         tf.summary.should_record_summaries()
         for axis in on:
@@ -38,8 +38,6 @@ def has_writer(name: str, on: Sequence[Axis]) -> bool:
                 f"{name}: this thread has no default summary writer, so nothing will be written. "
                 "Call tf_summaries in `with tf.summary.create_file_writer(logdir).as_default():`."
             )
-        return False
-    return True
 
 
 def write(metric: Metric, on: Sequence[Axis], record: Callable[[], object]) -> tf.Tensor:
@@ -47,7 +45,7 @@ def write(metric: Metric, on: Sequence[Axis], record: Callable[[], object]) -> t
     is_open = tf.summary.should_record_summaries()
     known = bool(is_open) if tf.executing_eagerly() else tf.get_static_value(is_open)
     if not on or (known is not None and not known):
-        has_writer(metric.name, on)
+        _warn_if_no_writer(metric.name, on)
         return is_open
 
     def opened() -> tf.Tensor:

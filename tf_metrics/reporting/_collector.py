@@ -80,8 +80,7 @@ class EpisodeCollector(Checkpointable):
         """Returns the episodes that have ended since the last call, oldest first."""
         with self._lock:
             handed, dropped, _ = self._cursor
-            for window in self._engine.windows[None]:
-                window._forget(handed)
+            self._forget(handed)
             *_, ((_, taken),), (layouts, _) = self._engine.snapshot()
             columns, count = [each[0].tolist() for each in taken], taken[0][2]
             records = self._records(layouts, columns) if layouts else []
@@ -98,8 +97,12 @@ class EpisodeCollector(Checkpointable):
     def _forward(self, *args: Nest, **named: Nest) -> Nest:
         return observers.forward(self._owner, self, args, named)
 
+    def _forget(self, handed: int) -> None:
+        for window in self._engine.windows[None]:
+            window._forget(handed)
+
     def _keep(self) -> None:
-        """Runs after each step, to warn once when the backlog is full."""
+        """Runs after each step, to warn once of a full backlog. Pickles of format 1 name it."""
         handed, _, warned = self._cursor
         if not warned and self._backlog._lifetime()[0] - handed > self._limit:
             with self._lock:
@@ -141,8 +144,7 @@ class EpisodeCollector(Checkpointable):
     def _dump(self) -> Data:
         with self._lock:
             handed, dropped, _ = self._cursor
-            for window in self._engine.windows[None]:
-                window._forget(handed)
+            self._forget(handed)
             names = list(self._custom)
             return {**self._engine.dump(), "names": names, "handed": handed, "dropped": dropped}
 

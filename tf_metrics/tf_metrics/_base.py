@@ -9,7 +9,7 @@ from typing import ClassVar
 import tensorflow as tf
 
 from tf_metrics._compat.tracking import Tracking
-from tf_metrics._core import alerts, checks, nest, statistics
+from tf_metrics._core import alerts, nest, statistics
 from tf_metrics._core.statistics import HISTOGRAM, Choice, Statistic
 from tf_metrics._core.types import Data, Nest, Step
 from tf_metrics._stateful import Stateful
@@ -18,15 +18,11 @@ from tf_metrics._tf.replicas import Replicas, current
 from tf_metrics._tf.traced import done, traced
 from tf_metrics.tf_metric import TFStepMetric
 from tf_metrics.tf_metrics import _statistics
-from tf_metrics.tf_metrics._deque import TFDeque
+from tf_metrics.tf_metrics._deque import TFDeque, whole
 from tf_metrics.tf_metrics._lanes import Marks, Stream
 
 # An empty child of this name, with a number after it, tells a checkpoint's count of replicas.
 _COUNT = "_replica_count_"
-
-
-def whole(owner: str, name: str, value: Nest) -> int:
-    return checks.integer(owner, name, tf.get_static_value(value) if tf.is_tensor(value) else value)
 
 
 class Replicated(Stateful, TFStepMetric, Tracking):

@@ -14,6 +14,11 @@ from tf_metrics._tf import variables
 from tf_metrics._tf.traced import CACHE, traced
 
 
+def whole(owner: str, name: str, value: Nest) -> int:
+    """A size, which TF-Agents lets be a constant tensor."""
+    return checks.integer(owner, name, tf.get_static_value(value) if tf.is_tensor(value) else value)
+
+
 class TFDeque(tf.Module):
     """The latest `max_len` values of one shape. As an attribute of a metric, it is checkpointed.
 
@@ -30,9 +35,7 @@ class TFDeque(tf.Module):
         self, max_len: int, dtype: tf.DType, shape: Sequence[int] = (), name: str = "TFDeque"
     ) -> None:
         super().__init__(name="deque")
-        self._max_len = checks.integer(
-            name, "max_len", tf.get_static_value(max_len) if tf.is_tensor(max_len) else max_len
-        )
+        self._max_len = whole(name, "max_len", max_len)
         self._dtype, self._shape = tf.as_dtype(dtype), tf.TensorShape(shape)
         # The slot past the end takes the values that a scatter of static size is to leave out.
         self._slots = variables.zeros([self._max_len + 1, *self._shape], self._dtype, "window")

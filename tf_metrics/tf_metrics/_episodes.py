@@ -15,8 +15,8 @@ from tf_metrics._engine.episodes import Fold
 from tf_metrics._engine.rules import Over
 from tf_metrics.tf_metric import TFMultiMetricStepMetric
 from tf_metrics.tf_metrics import _statistics
-from tf_metrics.tf_metrics._base import Windowed, whole
-from tf_metrics.tf_metrics._deque import TFDeque
+from tf_metrics.tf_metrics._base import Windowed
+from tf_metrics.tf_metrics._deque import TFDeque, whole
 from tf_metrics.tf_metrics._lanes import Lanes
 
 
@@ -275,9 +275,6 @@ class AverageReturnMultiMetric(_AsInTFAgents, TFMultiMetricStepMetric):
             wanted = "a reward with the structure of reward_spec"
             raise ValueError(checks.expected(self.name, wanted, reward)) from error
         return tf.nest.flatten(reward)
-
-    def _is_histogram(self, path: nest.Path) -> bool:
-        return False
 
     def _make(self) -> Nest:
         def lanes(spec: tf.TensorSpec) -> Lanes:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_metrics._core import alerts
 from tf_metrics._core.types import Nest, Step
 from tf_metrics._engine import rules
+from tf_metrics._engine.episodes import change_lanes
 from tf_metrics._tf import variables
 from tf_metrics.tf_metrics._deque import TFDeque
 
@@ -144,10 +144,7 @@ class Lanes(tf.Module):
                 and (held := len(self._running.numpy())) != lanes
             ):
                 if held:
-                    alerts.warn(
-                        f"{self._owner} was restored with a batch size of {held} and now observes "
-                        f"{lanes}. Its running episodes are dropped, and the ended ones are kept."
-                    )
+                    change_lanes(self._owner, held, lanes, restored=True)
                 for variable in filter(tf.is_tensor, (self._running, self._lengths)):
                     variable.assign(tf.zeros([lanes], variable.dtype))
         self._lanes = lanes

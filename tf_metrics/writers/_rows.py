@@ -76,19 +76,11 @@ def _in_a_graph() -> bool:
     return eagerly is not None and not eagerly()
 
 
-def _is_metric(value: object) -> bool:
-    return hasattr(value, "result") and hasattr(value, "name")
-
-
-def _is_group(value: object) -> bool:
-    return hasattr(value, "metrics") and not hasattr(value, "result")
-
-
 def _lists_metrics(value: object) -> bool:
     """Whether this is a list, a tuple or a namedtuple of metrics alone."""
     if not (isinstance(value, list | tuple) and value):
         return False
-    return all(_is_metric(item) or _is_group(item) for item in value)
+    return all(_results.is_metric(item) or _results.is_group(item) for item in value)
 
 
 def _is_plain(values: object) -> TypeGuard[Row]:
@@ -112,10 +104,10 @@ def _of_record(record: object) -> Iterator[tuple[str, Value]]:
             continue
         elif isinstance(value, StatsBase):
             yield from _of_record({key: value.peek()})
-        elif _is_metric(value):
+        elif _results.is_metric(value):
             yield from _of_metric(key, value)
-        elif _is_group(value) or _lists_metrics(value):
-            listed = _of_list([value] if _is_group(value) else value)
+        elif _results.is_group(value) or _lists_metrics(value):
+            listed = _of_list([value] if _results.is_group(value) else value)
             yield from ((nest.join(key, tag), point) for tag, point in listed)
         else:
             is_sample = isinstance(value, list | tuple | HistoryBuffer) or type(record) is _Flat
@@ -128,7 +120,7 @@ def _joined(path: nest.Path) -> str:
 
 def _of_list(items: Iterable[object]) -> Iterator[tuple[str, Value]]:
     for item in items:
-        if _is_metric(item) or _is_group(item):
+        if _results.is_metric(item) or _results.is_group(item):
             for metric in _results.members([item]):
                 yield from _of_metric(_results.tag(metric), metric)
         elif nest.fields(item) is not None:
