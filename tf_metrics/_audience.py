@@ -32,8 +32,8 @@ def _spread(metrics: Iterable[Nest]) -> list[Nest]:
     """Lists `metrics`, with each group replaced by its members unless it handles steps itself."""
     listed = []
     for metric in metrics:
-        if hasattr(metric, "_observers"):
-            members = metric._observers()
+        if hasattr(metric, "_metrics_to_feed"):
+            members = metric._metrics_to_feed()
         else:
             members = None if callable(metric) else getattr(metric, "metrics", None)
         listed += [metric] if members is None else _spread(members)

@@ -236,3 +236,17 @@ def test_the_example_runs_without_tf_agents(tmp_path):
     output = processes.script(code, processes.ROOT / "examples/gym_cartpole.py", tmp_path)
     assert "TruncationRate" in output
     assert list(tmp_path.glob("events.*"))
+
+
+def test_an_observer_may_keep_observers_of_its_own():
+    class FanOut:
+        def __init__(self, *observers):
+            self._observers = observers
+
+        def __call__(self, step):
+            for observer in self._observers:
+                observer(step)
+
+    lengths, mode = py_metrics.EpisodeLengthMetric(), AutoresetMode.NEXT_STEP
+    play(observe(vector(mode, {}), [FanOut(lengths)]), mode, 11)
+    assert values(lengths) == [3, 3, 3]

@@ -127,3 +127,11 @@ def test_summaries_in_a_session(tmp_path):
         "Metrics/AverageReturn": [(9, 3)],
         "Metrics/EnvironmentSteps": [(9, 1)],
     }
+
+
+def test_a_rollout_that_one_metric_has_no_method_for_reaches_none():
+    steps = py_metrics.EnvironmentSteps()
+    group = MetricsGroup([steps, their_py.AverageReturnMetric()])
+    with pytest.raises(AttributeError, match="call_rollout"):
+        group.call_rollout(step([[FIRST, MID]], [[MID, LAST]]))
+    assert steps.result() == 0

@@ -124,7 +124,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
 
     def call_rollout(self, trajectory: Step, time_major: bool = False) -> tf.Tensor | None:
         """Observes steps shaped `[batch, time]`, or `[time, batch]` if `time_major`."""
-        if self._observers() is None:
+        if self._metrics_to_feed() is None:
             return observers.call_rollout("Run", self, trajectory, time_major)
         return self._group.call_rollout(trajectory, time_major)
 
@@ -212,7 +212,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
     def __getstate__(self) -> NoReturn:
         raise TypeError("A Run holds its folder, so it has no copy. Pickle its get_state().")
 
-    def _observers(self) -> Iterable[Nest] | None:
+    def _metrics_to_feed(self) -> Iterable[Nest] | None:
         """The metrics to feed, unless a subclass has its own way to pass them a step."""
         return self._fed if type(self).__call__ is Run.__call__ else None
 

@@ -78,9 +78,10 @@ class MetricsGroup(_stateful.Stateful, tf.Module):
 
     def call_rollout(self, trajectory: Step, time_major: bool = False) -> tf.Tensor | None:
         """Passes a rollout to each metric."""
-        if self._observers() is None:
+        if self._metrics_to_feed() is None:
             return observers.call_rollout(self.name, self, trajectory, time_major)
-        return self._together([metric.call_rollout(trajectory, time_major) for metric in self])
+        calls = [metric.call_rollout for metric in self]  # If one lacks it, none takes the steps.
+        return self._together([call(trajectory, time_major) for call in calls])
 
     def reset(self) -> tf.Tensor | None:
         """Resets each metric."""
@@ -121,7 +122,7 @@ class MetricsGroup(_stateful.Stateful, tf.Module):
         held = pickled["metrics"]
         self.metrics = dict(held) if isinstance(held, Mapping) else list(held)
 
-    def _observers(self) -> Iterable[Nest] | None:
+    def _metrics_to_feed(self) -> Iterable[Nest] | None:
         """The metrics, unless a subclass has its own way to pass them a step."""
         return self._members if type(self).__call__ is MetricsGroup.__call__ else None
 
