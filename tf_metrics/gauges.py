@@ -133,6 +133,12 @@ class TimeMetric(GaugeMetric):
     >>> waiting = TimeMetric("waiting_s", "Time spent waiting.", {RUN_NAME_TAG_KEY: "demo"})
     >>> waiting.record(1.5); waiting.record(0.5); waiting.get_value()
     2.0
+
+    Args:
+        name: Any non-empty text.
+        description: Prometheus' help text.
+        base_tags: Prometheus' labels.
+        prefix: What TensorBoard tags start with.
     """
 
     def __init__(

@@ -24,7 +24,16 @@ Key = str | tuple[Hashable, ...]
 
 
 class MetricsLogger(Checkpointable):
-    """A tree of Stats by key. Threads may share it, and `tf.train.Checkpoint` can save it.
+    """Keeps a statistic of the values logged under each key, and merges those of many workers.
+
+    >>> logger = MetricsLogger(root=True)
+    >>> for loss in (1.0, 2.0):
+    ...     logger.log_value("loss", loss, reduce="mean")
+    >>> logger.peek("loss")
+    1.5
+
+    Each key has one Stats, an object of `tf_metrics.stats`. A worker sends the result of its
+    `reduce` to the root, which merges it:
 
     >>> worker, root = MetricsLogger(), MetricsLogger(root=True)
     >>> for _ in range(2):
@@ -34,7 +43,8 @@ class MetricsLogger(Checkpointable):
     {'env': {'steps': 8000.0}}
 
     A key is a string, or a tuple for a nested one. A refused call changes nothing, and an
-    interrupted one leaves each value counted once or not yet.
+    interrupted one leaves each value counted once or not yet. Threads may share a logger, and
+    `tf.train.Checkpoint` can save it.
 
     Args:
         root: Whether this logger is the top of its tree. Only a root keeps lifetime sums past a
@@ -166,8 +176,9 @@ class MetricsLogger(Checkpointable):
         Args:
             key: By default, the whole logger.
             default: For a key that is not there. If None, that is a KeyError.
-            compile: As for `StatsBase.peek`, like `latest_merged_only`.
+            compile: If false, each value comes in a list.
             throughput: Whether to return the rates of sums instead.
+            latest_merged_only: Whether to cover only what the last `aggregate` brought.
         """
         path = nest.of_key(key)
         with self._lock:
@@ -189,7 +200,14 @@ class MetricsLogger(Checkpointable):
         return nest.build(values) if stats is None else values[0][1]
 
     def reduce(self, compile: bool = False) -> dict[Any, Any]:
-        """Reduces every Stats. Returns a nested dict of Stats to ship, or of compiled values."""
+        """Returns a nested dict of all keys, and empties their windows for the next interval.
+
+        A moving average goes on, and so does a root's lifetime sum.
+
+        Args:
+            compile: If true, the dict holds plain values. Otherwise it holds Stats, for another
+                logger's `aggregate`.
+        """
         with self._lock, Undo() as undo:
             return nest.build((p, _reading.reduce(p, s, compile)) for p, s in self._keep(undo))
 
@@ -206,7 +224,7 @@ class MetricsLogger(Checkpointable):
     ) -> None:
         """Merges the results of other loggers' `reduce()`, under `key` if given.
 
-        A key takes either merges or `log_value` first, and after `log_value` it refuses merges.
+        It is a ValueError to merge into a key that this logger made with `log_value`.
         """
         if isinstance(stats_dicts, Mapping):
             raise TypeError("MetricsLogger.aggregate: expected a list of dicts, got one dict.")

@@ -32,7 +32,21 @@ def run_summaries(
 ) -> None:
     """Writes the current results of `metrics` with one `session.run`.
 
-    Step metrics are fed whether or not they are in the list. An empty metric writes no point.
+    >>> import tempfile
+    >>> from tf_metrics import py_metrics
+    >>> loss = py_metrics.ScalarMetric("Loss")
+    >>> with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+    ...     writer = tf.summary.create_file_writer(tempfile.mkdtemp())
+    ...     with writer.as_default():
+    ...         _ = loss.tf_summaries(train_step=1)  # Builds the op, once.
+    ...     _ = session.run(writer.init())
+    ...     loss(0.5)
+    ...     run_summaries([loss])  # Writes Metrics/Loss.
+    ...     _ = session.run(writer.flush())
+
+    This is for graphs that a session runs. Eagerly, `tf_summaries` itself writes the result.
+    The step metrics given to `tf_summaries` need not be in the list. An empty metric writes no
+    point.
 
     Args:
         metrics: Python or in-graph metrics whose `tf_summaries` was called in the session's graph.
@@ -153,7 +167,12 @@ PyMetric._public_base = PyMetric
 
 
 class PyStepMetric(PyMetric):
-    """A Python metric that observes trajectories. It works on any driver, traced or not."""
+    """A Python metric that observes trajectories. It works on any driver, traced or not.
+
+    Subclasses define `call(trajectory)`, `reset` and `result`. A trajectory holds one step of every
+    lane, and a lane is one environment in a batch. For a value of each episode,
+    `py_metrics.EpisodeMetric` needs no subclass.
+    """
 
     @abc.abstractmethod
     def call(self, trajectory: Step) -> None:

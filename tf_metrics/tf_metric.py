@@ -21,8 +21,25 @@ __all__ = ["TFHistogramStepMetric", "TFMultiMetricStepMetric", "TFStepMetric"]
 class TFStepMetric(Metric):
     """A metric whose state is variables. Subclasses define `call`, `result` and `reset`.
 
+    >>> from tf_metrics import trajectory
+    >>> class TotalReward(TFStepMetric):
+    ...     def __init__(self):
+    ...         super().__init__("TotalReward")
+    ...         self.total = tf.Variable(0.0)
+    ...     def call(self, step):
+    ...         self.total.assign_add(tf.reduce_sum(tf.cast(step.reward, tf.float32)))
+    ...         return step
+    ...     def result(self):
+    ...         return self.total.value()
+    ...     def reset(self):
+    ...         self.total.assign(0.0)
+    >>> metric = TotalReward()
+    >>> _ = metric(trajectory.mid((), (), (), [1.0, 2.0], [1.0, 1.0]))
+    >>> float(metric.result())
+    3.0
+
     Args:
-        name: Nest non-empty text.
+        name: Any non-empty text.
         prefix: What tags start with.
     """
 
@@ -92,6 +109,10 @@ class TFStepMetric(Metric):
     ) -> list[tf.Tensor]:
         """Plots the result against `train_step` and each step metric, with `PyMetric`'s tags.
 
+        Args:
+            train_step: A scalar for the tag `prefix/name`, or None to leave that tag out.
+            step_metrics: Metrics, ours or TF-Agents', each for a tag `prefix_vs_STEP/name`.
+
         Returns:
             The summary ops. In a graph, run them yourself or pass the metric to `run_summaries`.
         """
@@ -136,7 +157,7 @@ class TFMultiMetricStepMetric(TFStepMetric):
     """An in-graph metric with several results, each plotted as `prefix/name/metric_name`.
 
     Args:
-        name: Nest non-empty text.
+        name: Any non-empty text.
         prefix: What tags start with.
         metric_names: A name for each leaf of the result. A single name is numbered for each element
             of a vector. Without one, results are called Metric0, Metric1 and so on.

@@ -52,7 +52,19 @@ def _equals(step_type: Nest, kind: int) -> Nest:
 
 
 class Trajectory(NamedTuple):
-    """One step of every lane: from a time step of `step_type` to one of `next_step_type`."""
+    """One step of every lane. A lane is one environment in a batch.
+
+    Each field has a leading batch axis, or none for a single environment.
+
+    Attributes:
+        step_type: The `StepType` before the action.
+        observation: What the action was chosen on.
+        action: What the policy chose.
+        policy_info: Whatever else the policy gave.
+        next_step_type: The `StepType` after the action. LAST ends the episode.
+        reward: What the action earned.
+        discount: 0 where the episode has terminated. A time limit leaves it above 0.
+    """
 
     step_type: Nest
     observation: Nest

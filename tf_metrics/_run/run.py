@@ -55,14 +55,16 @@ class Run(Stateful, tf.train.experimental.PythonState):
     Args:
         logdir: A local folder, which no other live run may hold.
         config: A mapping, a dataclass or an `argparse.Namespace`, for `run.json` and TensorBoard.
-        metrics: More metrics, Python or in-graph. Those of steps are fed, and all are written.
-        writers: In place of TensorBoard in `logdir` and the terminal. The run closes them.
+        metrics: More metrics to write, Python or in-graph. The run passes each step to those that
+            observe trajectories. Call the others, such as a `ScalarMetric`, yourself.
+        writers: Where rows go. By default, to TensorBoard in `logdir` and to the terminal. The run
+            closes them.
         on_non_finite: With "raise", a row with a NaN or an infinity is written, and then raises
             FloatingPointError. By default each such key gets one warning.
 
     Attributes:
         logdir: The folder.
-        metrics: All that are written, by name.
+        metrics: A dict of all the metrics that are written, by name.
     """
 
     _kind = "run"
@@ -114,7 +116,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
 
     @property
     def steps(self) -> int:
-        """The environment steps so far, in all lanes."""
+        """The environment steps so far, summed over the environments of a batch."""
         return int(self._steps.result())
 
     def __call__(self, trajectory: Step) -> tf.Tensor | None:
@@ -145,7 +147,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
         Args:
             values: A dict, namedtuple or dataclass, such as a `LossInfo`. Nested keys are joined by
                 "/". Every element of an array counts. Of text, the last is kept.
-            named: More of them, by keyword.
+            **named: More of them, by keyword.
         """
         if values is None and len(named) == 1 and _is_eager():
             for key, value in named.items():

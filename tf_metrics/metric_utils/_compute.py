@@ -37,6 +37,12 @@ def compute(
 
     As in TF-Agents, a batched environment runs until `num_episodes` have ended in any lanes, which
     favours short episodes. `evaluate` does not.
+
+    Args:
+        metrics: Step metrics, or groups of them. The results are keyed by their names.
+        environment: A `PyEnvironment` of TF-Agents.
+        policy: A `PyPolicy` of TF-Agents.
+        num_episodes: How many episodes to play.
     """
     drivers = _extras.require("tf_agents.drivers.py_driver", "agents")
     observers = start_evaluation(metrics, num_episodes)
@@ -58,7 +64,10 @@ def compute_summaries(
     """Calls `compute`, then reports the results.
 
     Args:
-        metrics: As for `compute`, like `environment`, `policy` and `num_episodes`.
+        metrics: Step metrics, or groups of them. The results are keyed by their names.
+        environment: A `PyEnvironment` of TF-Agents.
+        policy: A `PyPolicy` of TF-Agents.
+        num_episodes: How many episodes to play.
         global_step: For the log line and the callback.
         tf_summaries: Whether to call `run_summaries` in the default session.
         log: Whether to call `log_metrics`.
@@ -93,8 +102,12 @@ def eager_compute(
     """`compute` for a TensorFlow environment and policy, with Python or in-graph metrics.
 
     Args:
-        metrics: As for `compute`, like `num_episodes`.
-        train_step: With `summary_writer`, the step at which each result is written.
+        metrics: Step metrics, or groups of them. The results are keyed by their names.
+        environment: A `TFEnvironment` of TF-Agents.
+        policy: A `TFPolicy` of TF-Agents.
+        num_episodes: How many episodes to play.
+        train_step: The step at which each result is written.
+        summary_writer: Where they are written. Without it, or without `train_step`, none is.
         summary_prefix: Tags are `summary_prefix/name`.
         use_function: Whether to run the driver as a `tf.function`.
     """

@@ -31,7 +31,8 @@ def evaluate(
     >>> float(evaluate(env, lambda observation: np.zeros(2, int), 4)["AverageEpisodeLength"])
     5.0
 
-    Each lane plays a share of the episodes that is fixed beforehand, and is not counted after that.
+    Each lane, which is one environment in a batch, plays a share of the episodes that is fixed
+    beforehand, and is not counted after that. So short episodes are not favoured.
     A terminal shows a progress bar. This needs the `gym` or the `agents` extra.
 
     Args:

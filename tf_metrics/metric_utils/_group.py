@@ -41,13 +41,17 @@ def reset(metric: Metric) -> object:
 
 
 class MetricsGroup(_stateful.Stateful, tf.Module):
-    """Metrics that are checkpointed together, and that can be one observer. A list, or a dict.
+    """Metrics that are checkpointed together, and that can be one observer.
 
     >>> from tf_metrics import py_metrics, trajectory
     >>> group = MetricsGroup([py_metrics.EnvironmentSteps(), py_metrics.NumberOfEpisodes()])
     >>> group(trajectory.first((), (), (), 1.0, 1.0))
     >>> {name: int(value) for name, value in group.results().items()}
     {'EnvironmentSteps': 1, 'NumberOfEpisodes': 0}
+
+    Args:
+        metrics: A list or a dict of metrics: Python or in-graph, ours or TF-Agents'.
+        name: That of the group as a `tf.Module`. It is no part of any tag.
     """
 
     _kind = "group"
@@ -77,7 +81,10 @@ class MetricsGroup(_stateful.Stateful, tf.Module):
         return self._together(outputs) if outputs else None
 
     def call_rollout(self, trajectory: Step, time_major: bool = False) -> tf.Tensor | None:
-        """Passes a rollout to each metric."""
+        """Passes steps shaped `[batch, time]`, or `[time, batch]` if `time_major`, to each metric.
+
+        Each needs a `call_rollout` of its own, which TF-Agents' metrics lack.
+        """
         if self._metrics_to_feed() is None:
             return observers.call_rollout(self.name, self, trajectory, time_major)
         calls = [metric.call_rollout for metric in self]  # If one lacks it, none takes the steps.

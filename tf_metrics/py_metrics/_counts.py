@@ -35,7 +35,7 @@ class _Count(Stateful, PyMetric):
         self._engine.reset()
 
     def result(self) -> np.int64 | tf.Tensor:
-        """Returns the count as `np.int64`. Under `tf.function` it is a tensor that keeps moving."""
+        """Returns the count as `np.int64`. In a `tf.function`, a tensor read anew at each run."""
         return (
             bridge.read(self._read_count, tf.int64) if tracing.is_traced() else self._read_count()
         )

@@ -30,6 +30,9 @@ class EpisodeMetric(StreamingMetric):
     >>> float(effort.result())
     2.0
 
+    Call it with each step, or list it among a driver's observers. It follows one episode in each
+    lane, which is one environment in a batch, and keeps the values of ended ones in a window.
+
     Args:
         name: Any non-empty text.
         value: A function of the trajectory that gives a number for each step and lane. It must work

@@ -100,7 +100,7 @@ class StepsPerSecond(Stateful, PyStepMetric):
         self._pace.restart()
 
     def result(self) -> np.float64 | tf.Tensor:
-        """Returns the rate. Under `tf.function` it is a tensor that keeps moving."""
+        """Returns the rate. In a `tf.function`, a tensor that is read anew at each run."""
         rate = self._pace.rate
         return bridge.read(rate, tf.float64) if tracing.is_traced() else np.float64(rate())
 

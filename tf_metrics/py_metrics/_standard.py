@@ -92,8 +92,9 @@ class EpisodeReturnMetric(AverageReturnMetric):
     It takes the arguments of `AverageReturnMetric`, and three more.
 
     Args:
-        statistic: As for `EpisodeMetric`, like `by`.
+        statistic: A name such as "median", a function, or several, as for `ScalarMetric`.
         discount: The reward of an episode's step k counts `discount ** k` times.
+        by: What labels an episode, for a result by label, as for `EpisodeMetric`.
     """
 
     _dtype = np.float64
@@ -128,7 +129,7 @@ class EpisodeReturnMetric(AverageReturnMetric):
 class EpisodeLengthMetric(AverageEpisodeLengthMetric):
     """Any statistic of the latest episode lengths, as float64, or NaN until an episode has ended.
 
-    It takes the arguments of `AverageReturnMetric`, and `statistic` and `by` as `EpisodeMetric`.
+    It takes the arguments of `EpisodeReturnMetric`, except `discount`.
     """
 
     _dtype = np.float64

@@ -45,7 +45,10 @@ class WindowedMetric(Stateful, PyMetric):
 
     @property
     def history(self) -> Nest:
-        """The HistoryBuffer behind the result. A vector has a list, a dict or `by` a dict."""
+        """The window as a `HistoryBuffer`.
+
+        A vector value has a list of them. A dict value has a dict of them, and so has `by`.
+        """
         shape, windows = self._held_windows()
         found = {
             key: shape.build_objects(windows[key]) for key in sorted(windows, key=labels.order)
@@ -63,9 +66,10 @@ class WindowedMetric(Stateful, PyMetric):
         self._buffer.clear()
 
     def result(self) -> Nest:
-        """Returns the statistic of the window. `by`, and several statistics, each add a dict.
+        """Returns the statistic of the window.
 
-        Under `tf.function` it has tensors that keep moving.
+        Several statistics give a dict by name, and `by` a dict by label around that. Under
+        `tf.function` it returns tensors, which are read anew each time the function runs.
         """
         if tracing.is_traced():
             return bridge.read_result(self, functools.partial(WindowedMetric.result, self))

@@ -36,6 +36,7 @@ class OncePerTimeInterval:
         self._opened = -math.inf
 
     def __call__(self, _: object = None) -> bool:
+        """Returns whether a report is due. If so, the next interval starts now."""
         now = self._clock()
         if now - self._opened < self.delay:
             return False
@@ -64,6 +65,7 @@ class OncePerTimestepsElapsed(Checkpointable):
         self._opened = 0.0
 
     def __call__(self, _: object = None) -> bool:
+        """Returns whether a report is due. If so, the next interval starts at the present count."""
         if self.delay_steps <= 0:
             return True
         now = _logged.count(self._logger, self._key)

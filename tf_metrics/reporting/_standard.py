@@ -41,9 +41,15 @@ class StandardMetricsReporting(Checkpointable):
 
     Args:
         train_op: Any iterable. Each item is one training step, and its value is ignored.
-        workers: As for `CollectMetrics`, like `selected_workers` and `logger`.
-        config: The keys in docs/workers.md. Others are ignored, and None is the default.
+        workers: Those to collect from, as for `CollectMetrics`.
+        config: A dict with RLlib's keys. `min_sample_timesteps_per_iteration`,
+            `min_train_timesteps_per_iteration` and `min_time_s_per_iteration` space the reports.
+            `metrics_num_episodes_for_smoothing`, `metrics_episode_collection_timeout_s` and
+            `keep_per_episode_custom_metrics` go to `CollectMetrics`. Other keys are ignored, and
+            None stands for the default.
+        selected_workers: The workers to ask in place of the remote ones.
         by_steps_trained: Whether trained steps gate the reports and are their total.
+        logger: The source of counters, timers and `info`. By default a new one.
     """
 
     _kind = "reporting"

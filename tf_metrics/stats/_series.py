@@ -182,7 +182,10 @@ class SeriesStats(NumberStats):
 
 
 class MeanStats(SeriesStats):
-    """The mean. Merged, every value weighs the same, whichever worker pushed it."""
+    """The mean. Merged, every value weighs the same, whichever worker pushed it.
+
+    It takes the arguments of `SeriesStats`.
+    """
 
     stats_cls_identifier = "mean"
     _statistic = TABLE["mean"]
@@ -205,6 +208,7 @@ class MeanStats(SeriesStats):
                 self._fold()
 
     def peek(self, compile: bool = True, latest_merged_only: bool = False) -> Any:
+        """Returns the mean and changes nothing. It takes the arguments of `StatsBase.peek`."""
         is_plain = not (self._folds or self._waiting or self._merged[2] or self._is_weighted)
         if compile and is_plain and not latest_merged_only:
             # A search for NaN costs as much as the sum, so it waits until the sum shows one.
@@ -241,7 +245,7 @@ class MeanStats(SeriesStats):
 
 
 class MinStats(SeriesStats):
-    """The least value."""
+    """The least value. It takes the arguments of `SeriesStats`."""
 
     stats_cls_identifier = "min"
     _statistic = TABLE["min"]
@@ -249,7 +253,7 @@ class MinStats(SeriesStats):
 
 
 class MaxStats(SeriesStats):
-    """The greatest value."""
+    """The greatest value. It takes the arguments of `SeriesStats`."""
 
     stats_cls_identifier = "max"
     _statistic = TABLE["max"]
@@ -263,7 +267,9 @@ class PercentilesStats(SeriesStats):
 
     Args:
         percentiles: Numbers from 0 to 100. By default 0, 50, 75, 90, 95, 99 and 100.
-        window: As for `SeriesStats`, like `is_root` and `is_leaf`.
+        window: How many pushes a leaf holds. None or `np.inf` is all since the last `reduce`.
+        is_root: Whether it is the top of a tree of workers.
+        is_leaf: Whether it is at the bottom.
     """
 
     stats_cls_identifier = "percentiles"

@@ -23,7 +23,9 @@ class TableStats(SeriesStats):
     Args:
         statistic: A name such as "median", "std", "iqm" or "p95", or a function from a float64
             vector without NaN to a number. Saved state holds only the name of a function.
-        window: As for `SeriesStats`, like `is_root` and `is_leaf`.
+        window: How many pushes a leaf holds. None or `np.inf` is all since the last `reduce`.
+        is_root: Whether it is the top of a tree of workers.
+        is_leaf: Whether it is at the bottom.
     """
 
     stats_cls_identifier = "statistic"

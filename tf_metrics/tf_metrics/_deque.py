@@ -26,6 +26,12 @@ class TFDeque(tf.Module):
     >>> deque.extend([1.0, 2.0, 4.0])
     >>> float(deque.mean())
     3.0
+
+    Args:
+        max_len: How many values to hold.
+        dtype: That of the values.
+        shape: That of one value.
+        name: What error messages call it.
     """
 
     _parts = (CACHE,)

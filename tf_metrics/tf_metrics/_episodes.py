@@ -29,9 +29,17 @@ class EpisodeMetric(Windowed):
     >>> float(success.result())
     0.5
 
-    It is the twin of `py_metrics.EpisodeMetric`, and takes its arguments but for `by`. `value` gets
-    tensors, is traced without AutoGraph, and gives one number for each lane. `buffer_size` must be
-    finite. XLA compiles every statistic but "histogram" and a function of your own.
+    It gives the results of `py_metrics.EpisodeMetric`, with TensorFlow's ops, and has no `by`.
+
+    Args:
+        name: Any non-empty text.
+        value: A function of the trajectory that gives one number for each lane, which is one
+            environment in a batch. It gets tensors, and is traced without AutoGraph.
+        over: How an episode's values become one: "sum", "mean", "min", "max", or "end", the last.
+        statistic: As for `ScalarMetric`.
+        buffer_size: How many episodes the window holds. It must be finite.
+        batch_size: The number of lanes. By default it is taken from the first step.
+        prefix: What tags start with.
     """
 
     _kind = "graph_episodes"

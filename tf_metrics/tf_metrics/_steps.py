@@ -78,9 +78,15 @@ class ScalarMetric(Windowed):
     >>> float(loss.result())
     2.0
 
-    It is the twin of `py_metrics.ScalarMetric`, and takes its arguments, with a finite
-    `buffer_size`. An array counts each of its elements. XLA compiles every statistic but
-    "histogram" and a function of your own.
+    It gives the results of `py_metrics.ScalarMetric`, with TensorFlow's ops. It also takes an
+    array, of which each element counts.
+
+    Args:
+        name: Any non-empty text.
+        buffer_size: How many numbers the window holds. It must be finite.
+        statistic: As for `py_metrics.ScalarMetric`. XLA compiles every statistic but "histogram"
+            and a function of your own.
+        prefix: What tags start with.
     """
 
     _kind = "graph_window"

@@ -42,7 +42,14 @@ def check_open(writer: Writer, method: str) -> None:
 class Writer(abc.ABC):
     """A destination for rows. Threads may share one, and `with` closes it.
 
-    A backend defines `_write(step, row)`, and `_flush()`, `_close()` and `_resume(step)` if it
+    >>> class Printer(Writer):
+    ...     def _write(self, step, row):
+    ...         print(step, row)
+    >>> with Printer() as writer:
+    ...     writer.write(3, {"train": {"loss": 0.25}})
+    3 {'train/loss': 0.25}
+
+    A subclass defines `_write(step, row)`, and `_flush()`, `_close()` and `_resume(step)` if it
     needs them. They are called one at a time. A row is a flat dict of numbers, text, None and
     numeric arrays.
     """

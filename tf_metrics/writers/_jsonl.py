@@ -28,12 +28,18 @@ _URL = re.compile(r"[A-Za-z][\w+.-]+:/")
 class JsonlWriter(Writer):
     """Appends a line of strict JSON for each row: `step`, `wall_time` and the flat keys.
 
+    >>> import tempfile
+    >>> with JsonlWriter(f"{tempfile.mkdtemp()}/log.jsonl") as writer:
+    ...     writer.write(3, {"train": {"loss": 0.25}})
+    >>> print(writer.path.read_text().strip())  # doctest: +ELLIPSIS
+    {"step": 3, "wall_time": ..., "train/loss": 0.25}
+
     NaN and the infinities are the strings "NaN", "Infinity" and "-Infinity". Each row goes to the
     operating system at once. If a killed process left a torn last line, it is cut off.
 
     Args:
         path: A local file. Missing folders are made.
-        resume_step: If given, `resume` is called with it.
+        resume_step: The step of a restored checkpoint. Later points are dropped, as by `resume`.
     """
 
     def __init__(

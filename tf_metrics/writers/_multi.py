@@ -25,12 +25,20 @@ class _Destination(Protocol):
 class MultiWriter(Writer):
     """Passes each call to all of `writers`.
 
+    >>> import tempfile
+    >>> from tf_metrics.writers import ConsoleWriter, JsonlWriter
+    >>> log = JsonlWriter(f"{tempfile.mkdtemp()}/log.jsonl")
+    >>> with MultiWriter([log, ConsoleWriter()]) as writer:
+    ...     writer.write(3, {"loss": 0.25})
+    step 3
+      loss  0.25
+
     One that fails is reported by a RuntimeWarning, and the others still get the row. If all fail,
     the row has gone nowhere, and the first error is raised.
 
     Args:
         writers: Each is a `Writer`, or has its `write`. Other methods that it lacks are skipped.
-        resume_step: If given, `resume` is called with it.
+        resume_step: The step of a restored checkpoint. Later points are dropped, as by `resume`.
     """
 
     def __init__(

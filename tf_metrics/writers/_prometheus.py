@@ -40,6 +40,14 @@ def _series(labels: dict[str, str], value: Value) -> Iterator[tuple[dict[str, st
 class PrometheusWriter(Writer):
     """Serves the last row, and gauges as they are at each scrape. Needs the `prometheus` extra.
 
+    >>> import http.client
+    >>> with PrometheusWriter(port=0) as writer:
+    ...     writer.write(3, {"loss": 0.25})
+    ...     scraper = http.client.HTTPConnection("127.0.0.1", writer.port)
+    ...     scraper.request("GET", "/metrics")
+    ...     print(scraper.getresponse().read().decode().splitlines()[-1])
+    loss 0.25
+
     A key becomes a metric name with "_" for each character that Prometheus does not allow. A key so
     changed is kept as the label `key`. Text is a series of value 1 with the label `text`, and an
     array gives its count, mean, min and max by the label `stat`. The step is `tf_metrics_step`.

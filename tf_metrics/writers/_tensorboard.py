@@ -44,13 +44,17 @@ def _tags(event: Any) -> list[str]:
 class TensorBoardWriter(Writer):
     """Writes numbers as scalars, arrays as histograms of their finite values, and strings as text.
 
+    >>> import tempfile
+    >>> with TensorBoardWriter(tempfile.mkdtemp()) as writer:
+    ...     writer.write(3, {"loss": 0.25, "returns": [1.0, 2.0, 4.0], "phase": "warm-up"})
+
     It works the same eagerly and beside a session, and needs no default writer. After a resume from
     an earlier step, TensorBoard shows one curve without the old tail.
 
     Args:
         logdir: Any path that `tf.io.gfile` takes. Local rows are flushed at once. Others are
             flushed by a write a minute after the last flush, by `flush()`, and at exit.
-        resume_step: If given, `resume` is called with it.
+        resume_step: The step of a restored checkpoint. Later points are dropped, as by `resume`.
     """
 
     def __init__(
