@@ -5,3 +5,4 @@ from tf_metrics._run.run import Run
 __all__ = ["Run"]
 
 Run.__module__ = "tf_metrics"
+__test__ = {"Run": Run}  # Doctest would pass over a class that names another module.
