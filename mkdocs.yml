@@ -1,6 +1,6 @@
 site_name: tf_metrics
 site_description: The measuring layer for reinforcement learning on TensorFlow.
-# So that the built site opens from its folder, without a server.
+# So that the built site opens from its folder, without a server. Only its search needs one.
 use_directory_urls: false
 strict: true
 validation:
@@ -56,6 +56,7 @@ theme:
 exclude_docs: |
   *.py
   __pycache__/
+extra_css: [site.css]
 hooks: [docs/hooks.py]
 
 markdown_extensions:

@@ -20,6 +20,8 @@ EXAMPLES = {
     f"examples/{path.name}": f"examples/{path.stem}.md"
     for path in sorted(ROOT.glob("examples/*.py"))
 }
+# The package's other names have a module, and are described there.
+PACKAGE = "    options:\n      members: [Run, patch_tf_agents, MetricsWarning]\n"
 
 
 def on_config(config):
@@ -31,7 +33,8 @@ def on_config(config):
 def on_files(files, config):
     for source, page in MODULES.items():
         module = source.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-        content = f"# {module.removeprefix('tf_metrics.')}\n\n::: {module}\n"
+        title = module if module.endswith("tf_metrics") else module.removeprefix("tf_metrics.")
+        content = f"# {title}\n\n::: {module}\n{PACKAGE * (module == 'tf_metrics')}"
         files.append(File.generated(config, page, content=content))
     for source, page in EXAMPLES.items():
         content = f"# {posixpath.basename(source)}\n\n```python\n{(ROOT / source).read_text()}```\n"

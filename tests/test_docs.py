@@ -78,7 +78,7 @@ def test_the_page_of_commands_has_each_option_with_its_commands():
     stated, page = {}, (ROOT / "docs/reference/commands.md").read_text()
     for options, owners in re.findall(r"^\| (`--.*?) \| (.*?) \|", page, re.M):
         names = commands.commands if owners == "all" else owners.split(", ")
-        stated |= dict.fromkeys(re.findall(r"--[\w-]+", options), set(names))
+        stated |= {key: set(names) for key in re.findall(r"--[\w-]+", options)}
     real = {}
     for name, command in commands.commands.items():
         for option in (p.opts[0] for p in command.params if p.param_type_name == "option"):

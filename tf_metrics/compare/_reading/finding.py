@@ -19,8 +19,9 @@ from tf_metrics.compare._reading.formats import Format
 #: Ends the name of a file that `tf-metrics aggregate` wrote. Among seeds, it is no further seed.
 AGGREGATE_SUFFIX = ".aggregate"
 RECORD = "run.json"
-# A folder with both of these is the output of `tf-metrics report`, whose table is no log.
+# A folder with both of these is the output of `tf-metrics report`, whose files are no logs.
 _REPORT = {"report.json", "report.md"}
+_OF_REPORT = {*_REPORT, "table.csv"}
 # Windows leaves such a file beside one that was downloaded.
 _STRAY = "Zone.Identifier"
 
@@ -144,7 +145,7 @@ def _logs(
     for folder, entries in folders.items():
         for entry in entries:
             kind, is_chosen = formats.by_name(entry.name), choose(_below(folder, entry.name))
-            if is_chosen and not kind:
+            if is_chosen and entry.name in _OF_REPORT:
                 is_chosen = not {each.name for each in entries} >= _REPORT
             if kind if is_chosen is None else is_chosen:
                 candidates.append((folder, entry, kind))

@@ -107,6 +107,7 @@ def join(pieces: Sequence[Points], repeats: Repeats) -> tuple[Curve, dict[str, s
     """Merges files by time, and drops each point that a later one has replaced.
 
     Also returns, by kind, what the user may not expect of that. Each text follows the tag's name.
+    The curve may be a view of the pieces, to which nothing can be added while it lives.
     """
     views = [piece.view() for piece in pieces]
     steps = views[0]["step"]
@@ -145,7 +146,7 @@ def reduce_repeats(curve: Curve, repeats: Repeats) -> Curve:
 
 
 def _curve(rows: np.ndarray) -> Curve:
-    return Curve(rows["step"].copy(), rows["value"].copy(), rows["time"].copy())
+    return Curve(rows["step"], rows["value"], rows["time"])
 
 
 def _in_time_order(pieces: Sequence[Points], views: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -121,7 +121,7 @@ def read(
             for piece in pieces:  # Or the run would be in memory twice.
                 piece.points.pop(tag, None)
             if curve is not None:
-                curves[tag] = curve
+                curves[tag] = Curve._make(column.copy() for column in curve)
             for kind, note in found.items():
                 notes[kind].append(f"{tag!r} {note}")
         for first, *others in notes.values():

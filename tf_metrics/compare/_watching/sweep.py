@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import os
 from collections.abc import Sequence
@@ -78,12 +77,15 @@ class _Followed:
         quiet = max(now - self._written, 0.0)
         is_over = status in ("finished", "failed") or quiet >= self._rules.stalled
         return [
-            dataclasses.replace(
-                row,
-                state=_state(row.state, status, is_over),
-                steps_per_second=None if is_over else row.steps_per_second,
-                seconds_since_write=quiet,
-                notes=row.notes + notes,
+            Row(
+                row.run,
+                _state(row.state, status, is_over),
+                row.step,
+                None if is_over else row.steps_per_second,
+                quiet,
+                row.tags,
+                row.not_finite,
+                row.notes + notes,
             )
             for row in rows
         ]
