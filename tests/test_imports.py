@@ -66,3 +66,10 @@ def test_names_load_lazily():
     assert all(getattr(tf_metrics, name).__name__ == name for name in named)
     with pytest.raises(AttributeError, match="no attribute 'nothing'"):
         _ = tf_metrics.nothing
+
+
+def test_the_package_and_its_module_of_that_name_point_to_each_other():
+    with pytest.raises(AttributeError, match="from tf_metrics import Run"):
+        _ = tf_metrics.tf_metrics.Run
+    with pytest.raises(AttributeError, match=r"are in `tf_metrics\.py_metrics`"):
+        _ = tf_metrics.AverageReturnMetric

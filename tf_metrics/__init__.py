@@ -56,7 +56,10 @@ def __getattr__(name: str) -> Any:
         and importlib.util.find_spec(f"{__name__}.{name}")
     ):
         return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    hint = " The metrics are in `tf_metrics.py_metrics` and `tf_metrics.tf_metrics`."
+    raise AttributeError(
+        f"module {__name__!r} has no attribute {name!r}.{hint * name[:1].isupper()}"
+    )
 
 
 def __dir__() -> list[str]:

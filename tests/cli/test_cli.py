@@ -1,6 +1,8 @@
 import csv
 import itertools
+import json
 import math
+import re
 import sys
 
 import numpy as np
@@ -181,7 +183,7 @@ def test_export(tmp_path):
         ("summary a --tag return --tag retrun", "The nearest is 'return'"),
         ("summary a --pattern '{algo}'", "may have {method}"),
         ("compare a --tag return --last 0%", "a share such as"),
-        ("compare a --tag return --method-key algo", "no run.json"),
+        ("compare a --tag return --method-key algo", "no config in a run.json"),
         ("summary a --runs x", "names such as '0'"),
         ("compare a b --tag retrun", "The nearest is 'return'"),
         ("compare a a --tag return", "a is given twice"),
@@ -346,3 +348,40 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "click", None)
     with pytest.raises(SystemExit, match=r'needs click.* "\.\[cli\]"$'):
         cli.main()
+
+
+def test_an_export_keeps_its_labels_for_a_report():
+    wanted = data("compare a b --tag return")["comparisons"]
+    run("export . --out plain.csv"), run("export . --out labelled.csv --pattern '{method}/{seed}'")
+    assert data("compare labelled.csv --tag return")["comparisons"] == wanted
+    pattern = re.search("--pattern '.*?'", run("compare plain.csv --tag return", 1).stderr)[0]
+    assert data(f"compare plain.csv --tag return {pattern}")["comparisons"] == wanted
+
+
+def test_a_proposed_pattern_keeps_the_fields_that_were_given():
+    for method, task, seed in itertools.product("mn", "xy", "12"):
+        log(f"c/{method}/{task}/{seed}", [1])
+    said = run("compare c --tag return --pattern '{method}/*/{seed}'", 1).stderr
+    assert "--pattern '{method}/{task}/{seed}'" in said
+
+
+def test_a_sweep_over_two_settings_in_config_files(tmp_path):
+    for index, (algo, lr, seed) in enumerate(itertools.product("mn", (0.1, 0.2), (1, 2))):
+        log(f"c/{index}", [1])
+        config = {"algo": algo, "lr": lr, "seed": seed}
+        (tmp_path / f"c/{index}/config.json").write_text(json.dumps(config))
+    assert "configs differ in 'algo'" in run("compare c --tag return").stderr
+    line = "compare c --tag return --method-key algo"
+    assert "configs differ in 'lr'" in run(line, 1).stderr
+    names = [group["name"] for group in data(f"{line} --method-key lr")["groups"]]
+    assert names == ["m lr=0.1", "m lr=0.2", "n lr=0.1", "n lr=0.2"]
+
+
+def test_a_failed_run_is_named():
+    log("a/10", [0, 0, 0], status="failed")
+    assert "says they failed: 'a/10'" in run("compare a b --tag return").stderr
+
+
+def test_each_tag_with_that_ending_is_offered():
+    log("c", [1], "eval/return"), log("c", [1], "train/return")
+    assert "'eval/return' or 'train/return'" in run("summary c --tag return", 1).stderr

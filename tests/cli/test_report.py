@@ -81,6 +81,8 @@ def test_what_was_warned_of_is_in_the_report():
         ("--x time", "seed0 has no wall times"),
         ("--smooth 1.5", "whole number of points"),
         ("--step 300", "runs from step 0 to 200"),
+        ("--step 300", "no score either: 'new/x/seed1', "),
+        ("--normalize 9:0 --lower-is-better", "Pass one of the two"),
         ("--normalize 5:5", "finite and differ"),
         ("--baseline sac", "none of 'new', 'old'"),
     ],
@@ -94,3 +96,17 @@ def test_an_input_is_not_overwritten():
     Path("old/x.csv").rename("table.csv")
     assert "is an input" in run("report table.csv --tag reward --out .", 1).stderr
     assert Path("table.csv").read_text().startswith("step,reward,seed")
+
+
+def test_a_table_of_final_scores():
+    rows = [f"{method},x,{seed},{seed + 10 * method}" for method in (0, 1) for seed in range(4)]
+    Path("final.csv").write_text("\n".join(["Agent,Game,Seed,score", *rows]))
+    found = data("report final.csv --tag score")["methods"]["1"]
+    assert (found["scores"], found["verdict"]) == ({"x": [10, 11, 12, 13]}, "better")
+    Path("final.csv").write_text("\n".join(["Agent,Game,Seed,score", *rows, *rows]))
+    assert "--step-column" in run("report final.csv --tag score", 1).stderr
+
+
+def test_settings_that_share_a_seed_are_not_averaged_in_silence():
+    Path("lr.csv").write_text("seed,step,reward,lr\n1,5,1,0.1\n1,5,9,0.2\n")
+    assert "several rows for one step of a run" in run("report lr.csv --tag reward").stderr

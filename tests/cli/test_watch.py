@@ -14,6 +14,7 @@ import pytest
 import tf_metrics
 from tests.support import processes
 from tests.support.logs import data, log, run
+from tf_metrics.cli._watch import _shortened
 
 RISE = list(range(-100, 0, 2))
 FALL = [*RISE, *[-90] * 10]
@@ -55,7 +56,7 @@ def test_the_first_state_that_holds_and_trouble_first():
 def test_an_earlier_nan_is_counted_and_is_no_trouble():
     log("a", [math.nan, 1, math.nan, 2]), log("a", [math.nan] * 3, "never_finite")
     assert data("watch .")["runs"][0]["not_finite"] == 5
-    assert "2 in return" in run("watch . --once").stdout
+    assert "all in never_finite, 2 in return" in run("watch . --once").stdout
 
 
 def test_a_row(tmp_path):
@@ -119,3 +120,11 @@ def test_the_live_table_in_a_terminal():
     os.close(ours)
     assert watcher.returncode == 0
     assert all(text in shown.decode() for text in ("aaa…zzz", "diverged", "\x1b[?25h"))
+
+
+def test_a_narrow_terminal_keeps_what_tells_runs_apart():
+    names = [
+        f"{task}__ppo__{seed}__1700000000" for task in ("HalfCheetah-v4", "Ant-v4") for seed in "12"
+    ]
+    assert _shortened(names, 16)[:3] == ["HalfC…_ppo__1__…", "HalfC…_ppo__2__…", "Ant-v…_ppo__1__…"]
+    assert _shortened(names[:2], 16) == ["…1__…", "…2__…"]

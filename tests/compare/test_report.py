@@ -188,7 +188,10 @@ def test_names_stay_text_in_a_spreadsheet(odd):
 
 def test_names_stay_text_in_latex(odd):
     table = odd.table("latex")
-    assert r"a\_b \& 50\% \#1 \{x\}\textasciitilde{}\textasciicircum{}\textbackslash{} &" in table
+    assert (
+        "\n" + r"a\_b \& 50\% \#1 \{x\}\textasciitilde{}\textasciicircum{}\textbackslash{} &"
+        in table
+    )
     assert r"TD($\lambda$) -{}-x &" in table
     assert {len(re.findall(r"(?<!\\)&", line)) for line in table.splitlines()} == {0, 5}
 
@@ -209,3 +212,21 @@ def test_scores_alone_give_a_report_without_curves(tmp_path):
         "profiles.pdf",
     ]
     assert json.loads((tmp_path / "report.json").read_text())["methods"]["a"]["verdict"] is None
+
+
+def test_tables_are_matched_by_their_columns():
+    table = pandas.DataFrame(np.arange(40).reshape(4, 10).T, columns=list("wxyz"))
+    found = report({"a": table, "b": table[list("xyzw")]}, reps=1000)
+    assert (found.tasks, found.verdicts) == (list("wxyz"), {"b": "no clear difference"})
+    with pytest.raises(ValueError, match="expected the columns"):
+        report({"a": table, "b": table.rename(columns={"w": "v"})})
+
+
+def test_tasks_on_either_side_of_zero_are_of_unlike_scale():
+    with pytest.warns(MetricsWarning, match="22 on 'task 2' and -100 on 'task 1'"):
+        report({"a": np.tile([-100, 22], (10, 1))})
+
+
+def test_many_methods_are_split_over_latex_tables():
+    table = report(dict.fromkeys(METHODS, (1, 2)), reps=100).table("latex")
+    assert table.count(r"\begin{tabular}{lrrrr}") == 2

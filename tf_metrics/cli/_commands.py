@@ -82,8 +82,13 @@ _pattern = click.option(
 )
 _labels = _all(
     _pattern,
-    click.option("--method-key", metavar="KEY", help="Takes the method from each run's config."),
-    click.option("--task-key", metavar="KEY", help="Takes the task from each run's config."),
+    click.option(
+        "--method-key",
+        multiple=True,
+        metavar="KEY",
+        help="The method's key in a run's config. May be repeated.",
+    ),
+    click.option("--task-key", multiple=True, metavar="KEY", help="The same for the task."),
     click.option("--tasks", multiple=True, metavar="GLOB", help="Only these. May be repeated."),
 )
 _score = _all(

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import itertools
 import math
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -114,9 +115,9 @@ def _table(rows: Sequence[Row], rules: Rules, console: Console) -> Text:
             break
     else:
         widths[0] = int(max(widths[0] - excess, min(widths[0], _SHORTEST_NAME)))
-    lines = [title]
-    for row, texts in zip([None, *rows], cells, strict=True):
-        parts = [Text(_shortened(texts[0], widths[0])), *map(Text, texts[1:])]
+    lines, names = [title], [_HEADER[0], *_shortened([each[0] for each in cells[1:]], widths[0])]
+    for row, name, texts in zip([None, *rows], names, cells, strict=True):
+        parts = [Text(name), *map(Text, texts[1:])]
         for index, (part, width) in enumerate(zip(parts, widths, strict=True)):
             part.align("right" if 2 <= index < len(_HEADER) else "left", width)
         parts[1].stylize(_COLOURS[row.state] if row else "")
@@ -160,10 +161,21 @@ def _sparkline(values: Sequence[float], bars: str) -> str:
     )
 
 
-def _shortened(name: str, width: int) -> str:
-    """Runs differ at either end of their names, so the middle goes."""
+def _shortened(names: Sequence[str], width: int) -> list[str]:
+    """Time stamps go first, then the start that all names share, and then their middles."""
+    if max(map(cell_len, names)) > width:
+        names = [re.sub(r"\d{8,}", "…", name) for name in names]
+    if max(map(cell_len, names)) > width and len(names) > 1:
+        joints = (found.end() for found in re.finditer(r"[/_-]", names[0]))
+        shared = max((at for at in joints if len({name[:at] for name in names}) == 1), default=0)
+        names = ["…" + name[shared:] if shared > 1 else name for name in names]
+    return [_without_middle(name, width) for name in names]
+
+
+def _without_middle(name: str, width: int) -> str:
+    """Most of what is kept is the end, where the method and the seed tend to be."""
     for kept in itertools.count(min(len(name), width) - 1, -1):
         if cell_len(name) <= width:
             break
-        name = name[: kept // 2] + "…" + name[len(name) - (kept + 1) // 2 :]
+        name = name[: kept // 3] + "…" + name[len(name) - (kept - kept // 3) :]
     return name

@@ -19,6 +19,7 @@ from tf_metrics.compare._estimating import bands, verdicts
 from tf_metrics.compare._estimating.bootstrap import ENOUGH_RUNS, STATISTICS, Bootstrap
 from tf_metrics.compare._reading import finding
 from tf_metrics.compare._studying import courses, frames, loading, scaling, seeds
+from tf_metrics.compare._studying.patterns import FIELDS
 from tf_metrics.compare._studying.scores import Scoring
 from tf_metrics.compare._studying.study import Study, complete_groups
 
@@ -162,8 +163,11 @@ def export(logdir: Path, out: Path, tags: Names, **reading: Any) -> Data:
     study = _load(logdir, tags, **reading)
     if out.exists() and any(out.samefile(path) for run in study.runs for path in run.files):
         raise ValueError(f"{out} is a log that this command reads. Give --out another .csv file.")
-    runs = {run.name: run.curves for run in sorted(study.runs, key=lambda run: run.name)}
-    return {"out": str(out), "rows": tidy.write(out, runs, _each_tag(study, tags))}
+    runs, fields = (
+        sorted(study.runs, key=lambda run: run.name),
+        FIELDS if reading["pattern"] else (),
+    )
+    return {"out": str(out), "rows": tidy.write(out, runs, _each_tag(study, tags), fields)}
 
 
 def _bootstrap(options: dict[str, Any]) -> Bootstrap:

@@ -62,7 +62,8 @@ def report(
     (0.745, {'new': 'better'})
 
     Args:
-        runs: A study, or each method's scores as `[runs, tasks]`. Scores give no curves.
+        runs: A study, or each method's scores as `[runs, tasks]`, in arrays or in pandas tables
+            with a column a task. Scores give no curves.
         tag: A study's score. Several tags are different tools' names for it.
         last: Averages this many of a run's last points, or a share such as "10%".
         step: Scores each run, and draws it, as if it had stopped there.
@@ -94,6 +95,11 @@ def report(
         if normalize is None:
             scaling.warn_if_unlike(names, raw.values(), "Pass --normalize.")
         bounds = None if normalize is None else scaling.bounds_of(normalize, names)
+        if lower_is_better and bounds and any(low > high for low, high in bounds.values()):
+            raise ValueError(
+                "A low above the high already makes a lower value the better score, so "
+                "--lower-is-better would turn the verdicts back. Pass one of the two."
+            )
         bootstrap.warn_if_few(raw.values())
     baseline = next(iter(raw)) if baseline is None else baseline
     check_baseline(raw, baseline)
@@ -106,11 +112,20 @@ def report(
 def _tables_of(scores: object, tasks: list[str]) -> tuple[list[str], dict[str, Table]]:
     if not (isinstance(scores, Mapping) and scores):
         raise TypeError(checks.expected("report", "a Study, or a dict of scores by method", scores))
+    if all(hasattr(each, "columns") for each in scores.values()):  # Tables, which name their tasks.
+        columns = list(next(iter(scores.values())).columns)
+        if odd := [name for name, each in scores.items() if set(each.columns) != set(columns)]:
+            raise ValueError(f"report: expected the columns {columns} for {odd[0]!r} too.")
+        scores = {name: each[columns].to_numpy() for name, each in scores.items()}
+        tasks = tasks or list(map(str, columns))
     found = {str(name): Table.of(f"report, {name!r}", each) for name, each in scores.items()}
     widths = {name: len(table.sizes) for name, table in found.items()}
     tasks = tasks or [f"task {index + 1}" for index in range(max(widths.values()))]
     if set(widths.values()) != {len(tasks)} or len(set(tasks)) < len(tasks):
-        raise ValueError(f"report: expected {len(tasks)} distinct tasks a method, got {widths}.")
+        raise ValueError(
+            f"report: expected scores shaped [runs, tasks], with {len(tasks)} distinct tasks a "
+            f"method. Their tasks number {widths}."
+        )
     return tasks, found
 
 

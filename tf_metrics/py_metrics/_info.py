@@ -13,7 +13,7 @@ import numpy as np
 from tf_metrics._compat import streaming
 from tf_metrics._core import checks, nest
 from tf_metrics._core.statistics import Choice
-from tf_metrics._core.types import Array, Data, Flags, Key, Nest, Step
+from tf_metrics._core.types import Array, Data, Flags, Key, Nest, Step, StepFunction
 from tf_metrics._engine import infos, rules, values
 from tf_metrics._engine.episodes import Fold
 from tf_metrics._tf import bridge
@@ -27,11 +27,15 @@ class _Values(infos.Reader):
     """Reads a value out of each info.
 
     Attributes:
-        current: For "sum", that of each lane. Otherwise those that go into the window.
+        current: For the engine, that of each lane. Otherwise those that go into the window.
         found: Whether the key has ever come.
+        labels: The reader of the labels, if they are in the info too.
+        is_folded: Whether `current` is for the engine, as it is for "sum" and with labels.
     """
 
     current: Array
+    labels: infos.Reader | None = None
+    is_folded = False
 
     def __init__(
         self,
@@ -50,6 +54,10 @@ class _Values(infos.Reader):
     def reset(self) -> None:
         super().reset()
         self.found, self._misses = False, 0
+
+    def begin(self, info: object, chosen: Flags) -> None:
+        if self.labels:
+            self.labels.begin(info, chosen)
 
     def __call__(self, step: Step) -> Array:
         """The engine's value function."""
@@ -73,12 +81,18 @@ class _Values(infos.Reader):
 
         counted = present & (ended if self._over == "end" else live)
         found, counted = np.broadcast_arrays(found, counted)
-        self.current = np.where(counted, found, 0.0) if self._over == "sum" else found[counted]
+        self.current = np.where(counted, found, 0.0) if self.is_folded else found[counted]
         if step is None:
             self._keep(self.current)
         else:
-            self.inner.observe(step)
+            self._pass_on(step, info)
             self.engine.shown_mid = shown_mid
+
+    def _pass_on(self, step: Step, info: object) -> None:
+        if self.labels:
+            self.labels.observe(step, info)
+        else:
+            self.inner.observe(step)
 
     def _check_presence(self, info: object, present: Flags, live: Flags, ended: Flags) -> None:
         if self._over == "end":
@@ -123,6 +137,8 @@ class InfoMetric(EpisodeMetric):
         missing: A number to stand in where a lane lacks the key, or "skip". By default such steps
             are skipped too, but it is a KeyError if the key has not come by the first episode's
             end, or if `over="end"` and an episode ends without it.
+        by: As for `EpisodeMetric`, such as the key of the task. It needs a value for each episode,
+            so it cannot go with "steps", nor with "end" and "skip".
     """
 
     _kind = "info"
@@ -140,6 +156,7 @@ class InfoMetric(EpisodeMetric):
         over: Literal["steps", "sum", "end"] = "steps",
         statistic: Choice = "mean",
         missing: float | Literal["skip"] | None = None,
+        by: StepFunction | Key | None = None,
     ) -> None:
         path = nest.of_key(key)
         if not path:
@@ -149,11 +166,18 @@ class InfoMetric(EpisodeMetric):
             raise ValueError(checks.expected(name, '`over` of "steps", "sum" or "end"', over))
         if isinstance(missing, str) and missing != "skip":
             raise ValueError(checks.expected(name, '`missing` of "skip" or a number', missing))
+        if by is not None and (over == "steps" or (over, missing) == ("end", "skip")):
+            raise ValueError(
+                f'{name}: `by` needs a value for each episode. Pass over="sum" or over="end", and '
+                "for the latter a number as `missing`, if any."
+            )
         self._path, self._over, self._strict = path, over, missing is None
         self._filler = None if missing in (None, "skip") else checks.number(name, missing)
         super().__init__(
             name,
             values.one,
+            over="end" if by is not None and over == "end" else "sum",
+            by=by,
             statistic=statistic,
             buffer_size=buffer_size,
             batch_size=batch_size,
@@ -171,7 +195,7 @@ class InfoMetric(EpisodeMetric):
         super().reset()
 
     def _batched_call(self, trajectory: Step) -> None:
-        if self._over == "sum":
+        if self._reader.is_folded:
             super()._batched_call(trajectory)
         else:
             self.add_to_buffer(self._reader.current)
@@ -180,7 +204,7 @@ class InfoMetric(EpisodeMetric):
         super()._widen(math.inf if self._over == "steps" else episodes)
 
     def _fold(self) -> Fold:
-        return Fold(self._reader, "sum")
+        return Fold(self._reader, self._fold_over)
 
     def _build(self) -> None:
         settings = self._path, self._over, self._filler, self._strict
@@ -188,9 +212,15 @@ class InfoMetric(EpisodeMetric):
         super()._build()
         hooked = streaming.overrides(self, InfoMetric)
         self._reader.reads_types_alone = (
-            not streaming.overrides(self, InfoMetric, ("call",)) and not hooked
+            not streaming.overrides(self, InfoMetric, ("call",))
+            and not hooked
+            and not callable(self._by)
         )
+        self._reader.is_folded = self._over == "sum" or self._by is not None
         inner = self._hooks if hooked else types.SimpleNamespace(observe=self._batched_call)
+        self._reader.labels = self._info_labels and self._info_labels.before(
+            self._episode_engine, inner
+        )
         self._engine = self._reader.before(self._episode_engine, inner)
 
     def _dump(self) -> Data:

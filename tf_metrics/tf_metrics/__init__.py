@@ -1,5 +1,6 @@
 """Metrics computed by TensorFlow ops. They replace `tf_agents.metrics.tf_metrics`."""
 
+import tf_metrics as _package
 from tf_metrics import _stateful
 from tf_metrics._compat import gin as _gin
 from tf_metrics.metric_utils import log_metrics
@@ -36,3 +37,9 @@ __all__ = [
 
 _stateful.publish(globals())
 _gin.configure(globals(), sorted({*__all__} - {"TFDeque", "log_metrics"}))
+
+
+def __getattr__(name: str) -> object:
+    """This module has the package's name, as in TF-Agents, so one is taken for the other."""
+    hint = f" Use `from tf_metrics import {name}`." if name in _package.__all__ else ""
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}.{hint}")

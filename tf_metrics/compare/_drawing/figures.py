@@ -89,7 +89,7 @@ def tasks(methods: Sequence[str], grid: Mapping[str, Sequence[Band]], x: Axis, t
             axes.tick_params(labelsize=font, length=2, pad=1.5)
             axes.grid()
             style.short_ticks(axes.xaxis, 4 if columns <= 3 else 3 if columns == 4 else 2)
-            style.short_ticks(axes.yaxis, 4 if columns <= 4 else 3)
+            style.short_ticks(axes.yaxis, 4)
         figure.supxlabel(unit)
         figure.supylabel(style.wrapped(tag, height - 0.3))
         style.legend(figure, methods)

@@ -26,15 +26,16 @@ def write(data: Data, figures: Collection[str], smooth: float, x: str) -> str:
         ),
         "curve": (
             "Learning curve",
-            f"The IQM over all tasks, with a {level} interval for each point alone. It goes as far "
-            f"as every task does.{making}",
+            f"The IQM over all tasks, with a {level} interval for each point alone. It covers the "
+            "steps that every task has. Where a run has ended early, the curve goes on without it, "
+            f"though that run's score counts in the table.{making}",
         ),
         "tasks": (
             "Learning curves by task",
             f"The mean of the runs, and one standard deviation around it.{making}",
         ),
     }
-    parts = [f"# Report on {words.extent(data)}", *_verdicts(data), *_warnings(data)]
+    parts = [f"# Report on {words.extent(data)}", *_warnings(data), *_verdicts(data)]
     for name, (title, caption) in captions.items():
         if name in figures:
             parts += [f"## {title}", f"![{title}]({name}.png)", f"{caption} ([PDF]({name}.pdf))"]
@@ -86,7 +87,10 @@ def _method(data: Data) -> Iterator[str]:
         scale = "Scores are normalized by each task's low and high, which `report.json` lists."
     else:
         scale = "Scores are not normalized, so the optimality gap is that to a score of 1."
-    yield f"{score} {scale}{' Lower scores count as better.' * data['lower_is_better']}"
+    lower = (
+        " Lower scores are the better ones in the verdicts and in the probability of improvement."
+    )
+    yield f"{score} {scale}{lower * data['lower_is_better']}"
     middle = "tasks' means" if len(data["tasks"]) > 1 else "runs"
     yield (
         "Every task weighs the same. The IQM is the mean of the middle half of all runs, the "

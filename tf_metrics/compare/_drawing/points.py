@@ -4,28 +4,29 @@ from __future__ import annotations
 
 import csv
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tf_metrics._core.text import for_spreadsheet
-from tf_metrics.compare._curves import Curve
+from tf_metrics.compare._studying.seeds import StudyRun
 
 _ROWS_AT_ONCE = 2**16
 
 
-def write(path: Path, runs: Mapping[str, Mapping[str, Curve]], tags: Sequence[str]) -> int:
-    """Returns the number of rows below the header."""
+def write(path: Path, runs: Sequence[StudyRun], tags: Sequence[str], fields: Sequence[str]) -> int:
+    """`fields` are the labels that get a column. Returns the number of rows below the header."""
     count = 0
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
-        writer.writerow(["run", "tag", "step", "value", "wall_time"])
-        for (name, run), tag in itertools.product(runs.items(), tags):
-            if tag not in run:
+        writer.writerow(["run", *fields, "tag", "step", "value", "wall_time"])
+        for run, tag in itertools.product(runs, tags):
+            if (curve := run.curves.get(tag)) is None:
                 continue
-            labels, size = (for_spreadsheet(name), for_spreadsheet(tag)), len(run[tag].steps)
+            texts = run.name, *(getattr(run, field) for field in fields), tag
+            labels, size = tuple(map(for_spreadsheet, texts)), len(curve.steps)
             for start in range(0, size, _ROWS_AT_ONCE):
-                columns = (column[start : start + _ROWS_AT_ONCE].tolist() for column in run[tag])
+                columns = (column[start : start + _ROWS_AT_ONCE].tolist() for column in curve)
                 writer.writerows(labels + point for point in zip(*columns, strict=True))
             count += size
     return count

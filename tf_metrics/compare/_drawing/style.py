@@ -54,7 +54,7 @@ class Pen(NamedTuple):
     def band(self, axes: Axes, band: Band, width: float = 1.3) -> None:
         marker = "o" if len(band.steps) == 1 else ""
         axes.fill_between(band.steps, band.low, band.high, color=self.colour, alpha=0.2, lw=0)
-        axes.plot(band.steps, band.centre, marker, color=self.colour, ls=self.dashes, lw=width)
+        axes.plot(band.steps, band.centre, marker=marker, c=self.colour, ls=self.dashes, lw=width)
 
     def interval(self, axes: Axes, row: float, estimate: Sequence[float], height: float) -> None:
         value, low, high = estimate
@@ -146,7 +146,7 @@ def legend(figure: Figure, names: Sequence[str]) -> None:
     from matplotlib.lines import Line2D
 
     room, handle, line = figure.get_figwidth() - 0.15, 0.48, 0.17
-    labels = [wrapped(name, min(room - handle, 2.7)) for name in names]
+    labels = [wrapped(name, min(room / (1 + (len(names) > 4)) - handle, 2.7)) for name in names]
     widths = [width_of(label) + handle for label in labels]
 
     def fits(depth: int) -> bool:

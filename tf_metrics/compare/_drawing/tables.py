@@ -7,8 +7,9 @@ import io
 import math
 import re
 import statistics
+import textwrap
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tf_metrics._core.text import for_spreadsheet, printable
@@ -26,6 +27,7 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
+_LATEX_COLUMNS = 5
 # The Greek letters that LaTeX has commands for. pdfLaTeX refuses them as text.
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 
@@ -71,7 +73,8 @@ def in_aggregate(data: Data) -> Rows:
         estimates = [each[key] for each in data["methods"].values()]
         show = _printer([each["value"] for each in estimates])
         cells = [Cell(show(e["value"]), "", (show(e["low"]), show(e["high"]))) for e in estimates]
-        rows.append((words.capital(name), cells))
+        is_bare = key == "optimality_gap" and not data["normalize"]
+        rows.append((words.capital(name) + " (to 1)" * is_bare, cells))
     return rows
 
 
@@ -122,10 +125,26 @@ def _latex_text(text: str) -> str:
 
 
 def _latex(data: Data) -> str:
-    """A `tabular` for booktabs, in a size at which 60 tasks or 8 methods fit on a page."""
+    """For booktabs. Many tasks get a smaller font, and many methods further tables below."""
+    count = len(data["methods"])
+    size = "scriptsize" if len(data["tasks"]) > 30 or count > 3 else "small"
+    width = math.ceil(count / math.ceil(count / _LATEX_COLUMNS))
+    blocks = ("\n".join(_tabular(data, slice(at, at + width))) for at in range(0, count, width))
+    return (
+        "% Needs \\usepackage{booktabs}.\n"
+        + f"{{\\{size}\n"
+        + "\n\\par\\medskip\n".join(blocks)
+        + "}\n"
+    )
 
+
+def _tabular(data: Data, part: slice) -> Iterator[str]:
     def line(name: str, cells: Iterable[str]) -> str:
-        return " & ".join([name, *cells]) + r" \\"
+        return " & ".join([name, *list(cells)[part]]) + r" \\"
+
+    def heading(name: str) -> str:
+        lines = [_latex_text(each) for each in textwrap.wrap(name, 20) or [name]]
+        return lines[0] if len(lines) == 1 else r"\shortstack[r]{" + r"\\".join(lines) + "}"
 
     def number(text: str) -> str:
         return re.sub(r"e([-+])0?(\d+)", r"{\\cdot}10^{\1\2}", text).replace("{+", "{")
@@ -134,23 +153,15 @@ def _latex(data: Data) -> str:
         deviation = rf" \pm {number(cell.deviation)}" * bool(cell.deviation)
         return f"${number(cell.value)}{deviation}$" + f" ({cell.runs})" * bool(cell.runs)
 
-    count = len(data["methods"])
-    size = "scriptsize" if len(data["tasks"]) > 30 or count > 4 else "small"
-    lines = [
-        r"% Needs \usepackage{booktabs}.",
-        rf"{{\{size}\setlength{{\tabcolsep}}{{{3 if count > 4 else 6}pt}}",
-        rf"\begin{{tabular}}{{l{'r' * count}}}",
-        r"\toprule",
-        line("Task", map(_latex_text, data["methods"])),
-        r"\midrule",
-        *(line(_latex_text(task), map(mean, cells)) for task, cells in by_task(data)),
-        r"\midrule",
-        line(rf"\emph{{{aggregate_title(data)}}}", [""] * count),
-    ]
+    methods = list(data["methods"])
+    yield rf"\begin{{tabular}}{{l{'r' * len(methods[part])}}}"
+    yield from (r"\toprule", line("Task", map(heading, methods)), r"\midrule")
+    yield from (line(_latex_text(task), map(mean, cells)) for task, cells in by_task(data))
+    yield from (r"\midrule", line(rf"\emph{{{aggregate_title(data)}}}", [""] * len(methods)))
     for name, cells in in_aggregate(data):
-        lines.append(line(name, map(mean, cells)))
-        lines.append(line("", (f"$[{number(', '.join(c.interval or ()))}]$" for c in cells)))
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", ""])
+        yield line(name, map(mean, cells))
+        yield line("", (f"$[{number(', '.join(cell.interval or ()))}]$" for cell in cells))
+    yield from (r"\bottomrule", r"\end{tabular}")
 
 
 def _csv(data: Data) -> str:

@@ -23,23 +23,30 @@ def read(path: str | None) -> Record:
     Raises:
         ValueError: The file is no JSON.
     """
-    try:
-        found = json.loads(Path(path).read_bytes()) if path and Path(path).is_file() else None
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not JSON ({getattr(error, 'msg', error)}).") from None
-    if not isinstance(found, dict):
-        return Record(None, {})
+    found = _object(Path(path)) if path else {}
     status, config = found.get("status"), found.get("config")
     is_ours = status in ("running", "finished", "failed")
     return Record(status if is_ours else None, config if isinstance(config, dict) else {})
 
 
-def config(path: str | None, is_needed: bool) -> Data:
-    """A damaged record stops only those who need it."""
+def of_run(path: str | None, log: str, is_needed: bool) -> Record:
+    """Without a config of its own, it takes that of a `config.json` beside the log.
+
+    A damaged file stops only those who need the config.
+    """
     try:
-        return read(path).config
+        found = read(path)
+        return found._replace(config=found.config or _object(Path(log).with_name("config.json")))
     except ValueError as error:
         if is_needed:
             raise
         alerts.warn(f"{error} Its config is left out.")
-        return {}
+        return Record(None, {})
+
+
+def _object(path: Path) -> Data:
+    try:
+        found = json.loads(path.read_bytes()) if path.is_file() else None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not JSON ({getattr(error, 'msg', error)}).") from None
+    return found if isinstance(found, dict) else {}

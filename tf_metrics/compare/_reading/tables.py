@@ -15,11 +15,13 @@ from tf_metrics.compare._reading.sheets import plain
 
 # The columns that tell runs apart, by their usual names.
 _LABELS = {
-    "method": ("method", "algorithm", "algo"),
-    "task": ("task", "env", "environment"),
+    "method": ("method", "algorithm", "algo", "agent"),
+    "task": ("task", "env", "environment", "env_id", "env_name", "game"),
     "run": ("run",),
     "seed": ("seed",),
 }
+# Two runs that are taken for one have about half as many steps as rows.
+_MIXED = 0.6
 
 
 class TableFile(ProgressFile):
@@ -29,20 +31,43 @@ class TableFile(ProgressFile):
         given = self.options.step_column
         return (plain(given),) if given else STEPS
 
+    def is_header(self, names: Sequence[str]) -> bool:
+        is_final = "seed" in map(plain, names) and not self.options.step_column
+        return is_final or super().is_header(names)
+
+    def take(self, columns: dict[str, np.ndarray]) -> None:
+        """A table with seeds and no step holds final scores, which all get the step 0."""
+        self._is_final = not super().is_header(list(columns))
+        self._is_long = {"tag", "value"} <= set(map(plain, columns))
+        if self._is_final:
+            columns["step"] = np.full(len(columns[next(iter(columns))]), "0", object)
+        super().take(columns)
+
     def lacks_header(self, first_line: str) -> ValueError:
         """Someone asked for this file, so it is not merely left out."""
         return ValueError(*super().lacks_header(first_line).args)
 
     def read(self, file: BinaryIO, size: int) -> None:
         super().read(file, size)
-        # Steps that go back without ever repeating are rows in another order, and no resume.
         for piece in self.pieces.values():
             for points in piece.points.values():
                 rows = points.view()
                 order = rows["step"].argsort(kind="stable")
-                if np.diff(rows["step"][order]).all() and (np.diff(order) < 0).any():
+                if not np.diff(rows["step"][order]).all():
+                    self._note_repeats(rows["step"])
+                elif (np.diff(order) < 0).any():  # Rows in another order, and no resume.
                     rows[:] = rows[order]
                     self.cannot_continue()
+
+    def _note_repeats(self, steps: np.ndarray) -> None:
+        """A log may repeat a step. Where a table of runs repeats most, it likely mixes some."""
+        if self._is_final:
+            raise self.lacks_header(self._header)
+        if not self._is_long and any(self.pieces) and len(np.unique(steps)) < _MIXED * len(steps):
+            self.notes["mixed"] = (
+                f"{self.path} has several rows for one step of a run. If a further column tells "
+                "runs apart, such as a learning rate, make it part of the column method or task."
+            )
 
     def split(
         self, columns: dict[str, np.ndarray], rows: np.ndarray

@@ -21,8 +21,16 @@ class Chosen(NamedTuple):
 
     name: str
     found: Found
-    fields: dict[str, str]
+    fields: dict[str, str] | Pattern
     is_sure: bool
+
+    def fields_of(self, name: str, root: Path) -> dict[str, str]:
+        """The pattern of a lone table is for the names of the runs in it."""
+        if not isinstance(self.fields, Pattern):
+            return self.fields
+        if (found := self.fields.match(name)) is None:
+            raise _unmatched(root, self.fields, name)
+        return found
 
 
 def matches(name: str, globs: Sequence[str]) -> bool:
@@ -44,7 +52,10 @@ def choose(root: Path, pattern: Pattern | None, globs: Sequence[str]) -> list[Ch
         paths = {path: _below(root, path) for path in run.files}
         is_sure = not globs or any(matches(each, globs) for each in (name, *paths.values()))
         if is_sure or formats.TABLE in run.files.values():
+            parts: list[tuple[str, Found, dict[str, str] | Pattern]]
             parts = list(_labelled(name, run, paths, pattern))
+            if pattern and not parts and run.files.get(str(root)) is formats.TABLE:
+                parts = [(name, run, pattern)]
             chosen += [Chosen(*part, is_sure) for part in parts]
             unmatched += [] if parts else [name]
     if not (chosen or unmatched):
@@ -62,8 +73,8 @@ def _below(root: Path, path: str) -> str:
 
 def _unmatched(root: Path, pattern: Pattern, example: str) -> ValueError:
     return ValueError(
-        f"Nothing in {root} matches the pattern {pattern.text!r}. It is for paths below that "
-        f"folder, such as {example!r}."
+        f"Nothing in {root} matches the pattern {pattern.text!r}. It is for the paths of its "
+        f"runs, such as {example!r}."
     )
 
 

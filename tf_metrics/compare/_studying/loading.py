@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -23,8 +24,8 @@ def load(
     root: str | os.PathLike[str],
     pattern: str | None = None,
     *,
-    method_key: str | None = None,
-    task_key: str | None = None,
+    method_key: str | Iterable[str] | None = None,
+    task_key: str | Iterable[str] | None = None,
     runs: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     tags: str | Iterable[str] | None = None,
@@ -41,7 +42,8 @@ def load(
         root: A local folder, or one log or table.
         pattern: Such as "{task}__{method}__{seed}__*" or "{method}/{task}.csv", for the path below
             `root`. With a file's ending it chooses files, tables of any name among them.
-        method_key: The key of a run's config that holds its method, such as "agent/name".
+        method_key: The key of a run's config that holds its method, such as "agent/name". Further
+            keys part it by their settings, as in "ppo lr=0.001".
         task_key: The same for its task.
         runs: Only the runs whose path matches one of these globs. "*" also takes runs as seeds
             whose names say otherwise.
@@ -56,7 +58,9 @@ def load(
         ValueError: A file is damaged, nothing matches, or a run's config lacks a key.
     """
     folder, globs, unwanted = Path(root), listed(runs), listed(exclude)
-    keys = {field: key for field, key in (("method", method_key), ("task", task_key)) if key}
+    keys = {
+        field: listed(key) for field, key in (("method", method_key), ("task", task_key)) if key
+    }
     options = reading.options_of(tags, step_column)
     kept, excluded, example = [], [], ""
     with alerts.recorded() as said:
@@ -92,14 +96,26 @@ def load(
     return Study(kept, str(folder), "ignore" if "*" in globs else on_doubt, said)
 
 
-def _labelled(run: reading.Logged, chosen: Chosen, root: Path, keys: Mapping[str, str]) -> StudyRun:
+def _labelled(
+    run: reading.Logged, chosen: Chosen, root: Path, keys: Mapping[str, list[str]]
+) -> StudyRun:
     place = str(reading.place(root, chosen.name)) + run.name.removeprefix(chosen.name)
-    config = run.config | record.config(chosen.found.record, is_needed=bool(keys))
-    given = _labels(chosen.fields, run.labels, _from_config(place, config, keys))
+    status, settings = record.of_run(chosen.found.record, min(chosen.found.files), bool(keys))
+    config = run.config | settings
+    given = _labels(chosen.fields_of(run.name, root), run.labels, _from_config(place, config, keys))
     labels = {**frames.UNNAMED, "method": default_method(root), **given}
     method, task, seed = labels["method"], labels["task"], labels["seed"]
     return StudyRun(
-        run.name, method, task, seed, run.curves, config, place, run.tags, chosen.found.files
+        run.name,
+        method,
+        task,
+        seed,
+        run.curves,
+        config,
+        place,
+        run.tags,
+        chosen.found.files,
+        status == "failed",
     )
 
 
@@ -119,17 +135,23 @@ def _labels(
     return {**labels, "seed": "/".join(rest) or "0"}
 
 
-def _from_config(place: str, config: Data, keys: Mapping[str, str]) -> dict[str, str]:
+def _from_config(place: str, config: Data, keys: Mapping[str, list[str]]) -> dict[str, str]:
     """Nested keys are joined by slashes or by dots. With any key, `seed` is taken too."""
     if not keys:
         return {}
     flat = {gap.join(map(str, path)): value for path, value in nest.by_key(config) for gap in "/."}
-    for key in keys.values():
+    for key in itertools.chain(*keys.values()):
         if flat.get(key) is None:
             held = seeds.some([name for name in flat if "." not in name])
-            cause = f"Its config has {held}" if flat else "It has no run.json with a config"
+            cause = (
+                f"Its config has {held}"
+                if flat
+                else "It has no config in a run.json or a config.json"
+            )
             raise ValueError(
                 f"{place} has no setting {key!r}. {cause}. Use --pattern, or choose with --runs."
             )
-    fields = {**keys, "seed": "seed"}
-    return {field: str(flat[key]) for field, key in fields.items() if flat.get(key) is not None}
+    labels = {} if flat.get("seed") is None else {"seed": str(flat["seed"])}
+    for field, (first, *others) in keys.items():
+        labels[field] = " ".join([str(flat[first]), *(f"{key}={flat[key]}" for key in others)])
+    return labels

@@ -23,17 +23,17 @@ _TASKS = re.compile(r"-v\d|\bant\b|breakout|cartpole|cheetah|hopper|humanoid|pon
 Pair: TypeAlias = tuple[str, str]
 
 
-def doubt(names: Sequence[str], spare: str) -> str | None:
+def doubt(names: Sequence[str], paths: Sequence[str]) -> str | None:
     """Says what is wrong with these runs as seeds, and the remedy. It follows "The runs".
 
-    `spare` is the field that a proposed pattern has for names that could be a method or a task.
+    A pattern is proposed for all of `paths`.
     """
     anyway = "or take all with --runs '*'."
     splits = list(_splits(names))
     kinds = next((each for each in splits if len(set(map(letters, each))) > 1), None)
     if examples := kinds or _mixed(names):
         first, second, *_ = examples
-        pattern = propose(names, spare)
+        pattern = propose(paths)
         return (
             f"look like several kinds, such as {first!r} and {second!r}. "
             + (f"Tell them apart with --pattern '{pattern}', choose" if pattern else "Choose")
@@ -94,9 +94,10 @@ def _mixed(names: Sequence[str]) -> Pair | None:
     return None
 
 
-def propose(names: Sequence[str], spare: str) -> str | None:
+def propose(names: Sequence[str]) -> str | None:
     """Returns a pattern that tells the runs' methods, tasks and seeds apart, if one is plain."""
-    free = [spare, "task" if spare == "method" else "method"]
+    # Where names repeat, they are below the folders of several methods.
+    free = ["method", "task"] if len(set(names)) == len(names) else ["task", "method"]
     levels = list(zip(*(name.split("/") for name in names), strict=False))
     known = {_known(level) for level in levels if len(set(level)) > 1}
     free.sort(key=known.__contains__)  # A level of known names keeps its field from the others.

@@ -36,14 +36,21 @@ class Bounds(NamedTuple):
 
 def warn_if_unlike(tasks: Sequence[str], tables: Iterable[Table], remedy: str) -> None:
     by_task = zip(*(table.columns() for table in tables), strict=True)
-    sizes = np.array([np.abs(np.concatenate(columns)).max() for columns in by_task])
-    large, small = int(sizes.argmax()), int(np.where(sizes > 0, sizes, np.inf).argmin())
-    if sizes[large] > _SAME_SCALE * sizes[small]:
-        alerts.warn(
-            f"The tasks' scores differ in scale: they reach {sizes[large]:.4g} on "
-            f"{tasks[large]!r} and {sizes[small]:.4g} on {tasks[small]!r}, so the large ones "
-            f"decide the aggregates. {remedy}"
-        )
+    scores = [np.concatenate(columns) for columns in by_task]
+    reach = [float(own[np.abs(own).argmax()]) for own in scores]
+    sized = sorted((abs(value), index) for index, value in enumerate(reach) if value)
+    above = [index for index, own in enumerate(scores) if own.min() > 0]
+    below = [index for index, own in enumerate(scores) if own.max() < 0]
+    if sized and sized[-1][0] > _SAME_SCALE * sized[0][0]:
+        first, second = sized[-1][1], sized[0][1]
+    elif above and below:
+        first, second = above[0], below[0]
+    else:
+        return
+    alerts.warn(
+        f"The tasks' scores differ in scale: they reach {reach[first]:.4g} on {tasks[first]!r} "
+        f"and {reach[second]:.4g} on {tasks[second]!r}, so their aggregates mean little. {remedy}"
+    )
 
 
 def bounds_of(choice: Normalize, tasks: Sequence[str]) -> dict[str, Bounds]:

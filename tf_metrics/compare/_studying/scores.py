@@ -70,8 +70,21 @@ class Scoring:
             )
         return Curve._make(column[-count:] for column in curve)
 
+    def _require_scores(self, groups: Groups) -> None:
+        problems = {}
+        for seed in each_seed(groups):
+            try:
+                self._stretch(seed)
+            except ValueError as error:
+                problems[seed.run.place] = error
+        if problems:
+            first, *others = problems
+            more = f" These have no score either: {some(others)}." if others else ""
+            raise ValueError(f"{problems[first]}{more}")
+
     def tables(self, groups: Groups) -> dict[str, Table]:
         """Returns each method's scores, and warns if they are from unlike stretches of training."""
+        self._require_scores(groups)
         stretches = {
             method: [list(map(self._stretch, seeds)) for seeds in tasks.values()]
             for method, tasks in groups.items()
@@ -119,13 +132,14 @@ def _warn_of_early_ends(groups: Groups) -> None:
     for run, end in ends:
         longest[run.task] = max(longest.get(run.task, end), end)
     early = sorted(
-        (end, run.place, longest[run.task])
+        (end, run.place, run.task)
         for run, end in ends
         if not math.isclose(end, longest[run.task], rel_tol=_SAME_LENGTH)
     )
     if early:
-        end, _, others = early[0]
+        end, _, task = early[0]
         alerts.warn(
-            f"The runs end between the steps {end} and {others}. To score them alike, pass --step "
-            f"{min(end for _, end in ends)}. These end early: {some([p for _, p, _ in early])}."
+            f"The runs{f' of {task!r}' * (len(longest) > 1)} end between the steps {end} and "
+            f"{longest[task]}. To score them alike, pass --step {min(end for _, end in ends)}, or "
+            f"use --exclude. These end early: {some([place for _, place, _ in early])}."
         )

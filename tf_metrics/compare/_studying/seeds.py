@@ -36,6 +36,7 @@ class StudyRun(NamedTuple):
     place: str
     logged: Collection[str] = ()
     files: Collection[str] = ()
+    has_failed: bool = False
 
 
 class Seed(NamedTuple):
@@ -62,8 +63,9 @@ def require_tag(source: str, runs: Sequence[StudyRun], wanted: Sequence[str]) ->
         def likeness(other: str) -> tuple[bool, float]:
             return tag in other.lower(), difflib.SequenceMatcher(None, tag, other.lower()).ratio()
 
-        nearest = max(sorted(known), key=likeness)
-        raise ValueError(f"{source} has no tag {wanted[0]!r}. The nearest is {nearest!r}.")
+        endings = sorted(other for other in known if other.lower().endswith(f"/{tag}"))
+        nearest = " or ".join(map(repr, endings[:5] or [max(sorted(known), key=likeness)]))
+        raise ValueError(f"{source} has no tag {wanted[0]!r}. The nearest is {nearest}.")
 
 
 def group(runs: Sequence[StudyRun], tags: Sequence[str], on_doubt: OnDoubt) -> Groups:
@@ -79,15 +81,20 @@ def group(runs: Sequence[StudyRun], tags: Sequence[str], on_doubt: OnDoubt) -> G
         if held:
             seed = Seed(run, reduce_repeats(run.curves[held[0]], "mean"))
             groups.setdefault(run.method, {}).setdefault(run.task, []).append(seed)
+    paths = [run.name for run, _ in each_seed(groups)]
     for method, tasks in groups.items():
         for seeds in tasks.values():
-            if on_doubt != "ignore" and (doubt := _doubt(seeds, len(groups) > 1)):
+            if on_doubt != "ignore" and (doubt := _doubt(seeds, paths)):
                 message = f"{method}: the runs with the tag {tags[0]!r} {doubt}"
                 if on_doubt == "raise":
                     raise ValueError(message)
                 alerts.warn(message)
-            for note in (*_copies(seeds), *_unlike_configs(seeds)):
+            if unlike := _unlike_configs(seeds):
+                alerts.warn(f"{method}: the runs count as seeds, but {unlike}")
+            for note in _copies(seeds):
                 alerts.warn(note)
+    if failed := [run.place for run, _ in each_seed(groups) if run.has_failed]:
+        alerts.warn(f"These runs count, though their run.json says they failed: {some(failed)}.")
     return {method: dict(sorted(tasks.items())) for method, tasks in groups.items()}
 
 
@@ -118,14 +125,17 @@ def some(items: Sequence[str], most: int = 10) -> str:
     return ", ".join(map(repr, items[:most])) + more
 
 
-def _doubt(seeds: Sequence[Seed], has_methods: bool) -> str | None:
+def _doubt(seeds: Sequence[Seed], paths: Sequence[str]) -> str | None:
+    """`paths` are the names of all the study's runs, which a proposed pattern has to serve."""
     by_seed = collections.defaultdict(list)
     for run, _ in seeds:
         by_seed[int(run.seed) if run.seed.isdecimal() else run.seed].append(run.name)
     twins = next((each for each in by_seed.values() if len(each) > 1), None)
     if not twins and all(isinstance(seed, int) for seed in by_seed):
         return None
-    doubt = names.doubt([run.name for run, _ in seeds], "task" if has_methods else "method")
+    if twins and (unlike := _unlike_configs(seeds)):
+        return f"repeat their seeds, and {unlike}"
+    doubt = names.doubt([run.name for run, _ in seeds], paths)
     return doubt or (names.twins(*twins[:2]) if twins else None)
 
 
@@ -144,7 +154,7 @@ def _same(a: Mapping[str, Curve], b: Mapping[str, Curve]) -> bool:
     return all(a[tag].values.tobytes() == b[tag].values.tobytes() for tag in a.keys() & b.keys())
 
 
-def _unlike_configs(seeds: Sequence[Seed]) -> Iterator[str]:
+def _unlike_configs(seeds: Sequence[Seed]) -> str | None:
     """A setting that parts the runs into series, unlike a seed or a folder, which each run has."""
     values: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for run, _ in seeds:
@@ -153,8 +163,8 @@ def _unlike_configs(seeds: Sequence[Seed]) -> Iterator[str]:
     for key, counts in values.items():
         if len(counts) > 1 and min(counts.values()) > 1 and "seed" not in key.lower():
             first, second, *_ = counts
-            yield (
-                f"{seeds[0].run.method}: the runs count as seeds, but their configs differ in "
-                f"{key!r} ({first} and {second}). To part them, pass --method-key or --task-key."
+            return (
+                f"their configs differ in {key!r} ({first} and {second}). To part them, pass that "
+                "as a further --method-key or --task-key."
             )
-            return
+    return None

@@ -21,6 +21,7 @@ _RETURNS = tuple(
         r"^episode/(return|score)$",
         r"^(?!.*(_vs_|std|loss|max|min)).*return",
         r"^(?!.*(_vs_|std|loss|max|min)).*(reward|score)",
+        r"_vs_.*/AverageReturn$",
     )
 )
 # A curve is smoothed over a twentieth of its points, and over three at the least.

@@ -85,8 +85,8 @@ def _look_for_nan(row: Row, curves: Mapping[str, Curve]) -> None:
         row.not_finite += count
         if (step := health.diverged_at(curve, is_finite)) is not None:
             diverged.append((step, tag))
-        elif is_finite.any() or tag in row.tags:
-            spotted.append(f"{count} in {tag}")
+        else:
+            spotted.append(f"{count if is_finite.any() else 'all'} in {tag}")
     if diverged:
         (step, tag), *others = sorted(diverged)
         row.state, end = "diverged", json.dumps(float(curves[tag].values[-1]))
