@@ -58,6 +58,7 @@ bazel: $(VENV)/.dev
 
 benchmarks: $(VENV)/.dev
 	@for file in benchmarks/bench_*.py; do echo "## $$file"; $(VENV)/bin/python $$file || exit; done
+	TF_METRICS_PURE=1 $(VENV)/bin/python benchmarks/bench_observers.py
 
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -107,7 +107,7 @@ def test_reading_on_is_reading_the_whole(name, seed, tmp_path, monkeypatch):
         start = end
     curves, notes = found
     assert curves
-    assert not notes
+    assert notes <= {"mixed"}  # A table of seeds that repeats most of its steps is warned of.
 
 
 @pytest.mark.parametrize("name", LOGS)

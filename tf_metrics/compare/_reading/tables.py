@@ -49,6 +49,7 @@ class TableFile(ProgressFile):
 
     def read(self, file: BinaryIO, size: int) -> None:
         super().read(file, size)
+        self.notes.pop("mixed", None)
         for piece in self.pieces.values():
             for points in piece.points.values():
                 rows = points.view()
