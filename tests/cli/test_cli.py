@@ -385,3 +385,13 @@ def test_a_failed_run_is_named():
 def test_each_tag_with_that_ending_is_offered():
     log("c", [1], "eval/return"), log("c", [1], "train/return")
     assert "'eval/return' or 'train/return'" in run("summary c --tag return", 1).stderr
+
+
+def test_the_remedy_for_a_run_without_a_score_leaves_out_that_run_alone():
+    log("a/10", [0, 0, math.nan]), log("b/10", [0, 0, 30]), log("b/11", [0, 0, 31])
+    assert run("compare a b --tag return", 1).stderr.endswith("--exclude a/10.\n")
+    result = run("compare a b --tag return --exclude a/10 --json")
+    assert ([g["runs"] for g in json.loads(result.stdout)["groups"]], result.stderr) == (
+        [10, 12],
+        "",
+    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,24 +11,25 @@ import numpy as np
 
 from tf_metrics._core import alerts
 from tf_metrics._core.types import Data
+from tf_metrics.cli import _studies
+from tf_metrics.cli._studies import Names
 from tf_metrics.compare import _progress, _report
 from tf_metrics.compare._drawing import board, comparison, style, words
 from tf_metrics.compare._drawing import points as tidy
 from tf_metrics.compare._estimating import bands, verdicts
 from tf_metrics.compare._estimating.bootstrap import ENOUGH_RUNS, STATISTICS, Bootstrap
 from tf_metrics.compare._reading import finding
-from tf_metrics.compare._studying import courses, frames, loading, scaling, seeds
+from tf_metrics.compare._studying import courses, scaling, seeds
 from tf_metrics.compare._studying.patterns import FIELDS
 from tf_metrics.compare._studying.scores import Scoring
-from tf_metrics.compare._studying.study import Study, complete_groups
+from tf_metrics.compare._studying.study import complete_groups
 
-Names = Sequence[str]
 _PLOT_POINTS, _PLOT_REPS = 500, 2000
 
 
 def summary(logdir: Path, tags: Names, lower_is_better: bool, **reading: Any) -> Data:
-    study, rows = _load(logdir, tags, **reading), []
-    chosen = _each_tag(study, tags)
+    study, rows = _studies.load(logdir, tags, **reading), []
+    chosen = _studies.each_tag(study, tags)
     for run in sorted(study.runs, key=lambda run: run.name):
         for tag in filter(run.curves.__contains__, chosen):
             steps, values, _ = run.curves[tag]
@@ -56,19 +56,13 @@ def aggregate(
     found = finding.find(logdir, warn=lambda message: None).values()
     if found and all(map(finding.is_aggregate, found)):
         raise ValueError(f"{logdir} holds only aggregates. Pass the folder of the seeds.")
-    study = _load(logdir, tags, **options)
-    is_named = (
-        study.methods != [loading.default_method(logdir)],
-        study.tasks != [frames.UNNAMED["task"]],
-    )
-    work = []
-    for tag in _each_tag(study, tags):
-        for method, tasks in seeds.group(study.runs, [tag], study.on_doubt).items():
-            for task, own in tasks.items():
-                levels = [
-                    label for label, is_so in zip((method, task), is_named, strict=True) if is_so
-                ]
-                work.append((out.joinpath(*map(board.folder_name, levels)), tag, own))
+    study = _studies.load(logdir, tags, **options)
+    fields, work = _studies.named_fields(study, logdir), []
+    for tag in _studies.each_tag(study, tags):
+        for tasks in seeds.group(study.runs, [tag], study.on_doubt).values():
+            for own in tasks.values():
+                levels = (board.folder_name(getattr(own[0].run, field)) for field in fields)
+                work.append((out.joinpath(*levels), tag, own))
         seeds.warn_of_lacking(seeds.alike(study.runs, tag), [tag])
     folders: dict[Path, dict[str, bands.Band]] = {folder: {} for folder, _, _ in work}
     for folder in folders:
@@ -104,7 +98,7 @@ def compare(
     bootstrap, scoring, of = _bootstrap(options), Scoring(last, step), STATISTICS[statistic]
     if plot:
         style.check_format(plot)
-    study = _load_all(groups, tags, options)
+    study = _studies.load_all(groups, tags, **options)
     methods = complete_groups(study, tags)
     tables = scoring.tables(methods)
     bootstrap.warn_if_few(tables.values())
@@ -118,7 +112,7 @@ def compare(
         scores = dict(zip(runs, table.values.tolist(), strict=True))
         estimate = {"estimate": value, "low": low, "high": high}
         described.append({"name": name, "runs": len(runs), **estimate, "scores": scores})
-    baseline = _baseline(baseline, study, groups)
+    baseline = _studies.baseline(baseline, study, groups)
     comparisons = verdicts.judge(tables, bootstrap, baseline, lower_is_better, progress=True)
     if plot:
         lines, quick = {}, bootstrap.at_most(_PLOT_REPS)
@@ -149,8 +143,8 @@ def report(
     courses.check(smooth, x)
     names = "last", "step", "normalize", "lower_is_better", "confidence", "reps", "seed", "method"
     asked = {name: options.pop(name) for name in names}
-    study = _load_all(roots, tags, options)
-    baseline = _baseline(baseline, study, roots)
+    study = _studies.load_all(roots, tags, **options)
+    baseline = _studies.baseline(baseline, study, roots)
     found = _report.report(study, tags, baseline=baseline, progress=True, **asked)
     if out:
         found.save(out, smooth=smooth, x=x)
@@ -160,18 +154,16 @@ def report(
 def export(logdir: Path, out: Path, tags: Names, **reading: Any) -> Data:
     if finding.is_log(out.resolve()):
         raise ValueError(f"{out} is, or would be read as, a log. Give --out another .csv file.")
-    study = _load(logdir, tags, **reading)
+    study = _studies.load(logdir, tags, **reading)
     if out.exists() and any(out.samefile(path) for run in study.runs for path in run.files):
         raise ValueError(f"{out} is a log that this command reads. Give --out another .csv file.")
-    runs, fields = (
-        sorted(study.runs, key=lambda run: run.name),
-        FIELDS if reading["pattern"] else (),
-    )
-    return {"out": str(out), "rows": tidy.write(out, runs, _each_tag(study, tags), fields)}
+    runs = sorted(study.runs, key=lambda run: run.name)
+    fields = FIELDS if reading["pattern"] else ()
+    return {"out": str(out), "rows": tidy.write(out, runs, _studies.each_tag(study, tags), fields)}
 
 
 def _bootstrap(options: dict[str, Any]) -> Bootstrap:
-    """Takes its options out of the others, which are then those of `_load`."""
+    """Takes its options out of the others, which are then those for loading."""
     fields = (field.name for field in dataclasses.fields(Bootstrap))
     return Bootstrap(**{name: options.pop(name) for name in fields if name in options})
 
@@ -179,43 +171,3 @@ def _bootstrap(options: dict[str, Any]) -> Bootstrap:
 def _asked(statistic: str, bootstrap: Bootstrap) -> Data:
     confidence, reps, seed, _ = dataclasses.astuple(bootstrap)
     return {"statistic": statistic, "confidence": confidence, "reps": reps, "seed": seed}
-
-
-def _load(root: Path, tags: Names, globs: Names, tasks: Names = (), **options: Any) -> Study:
-    study = loading.load(root, runs=globs, tags=tags or None, progress=True, **options)
-    return study.select(tasks=tasks) if tasks else study
-
-
-def _each_tag(study: Study, tags: Names) -> list[str]:
-    """The tags that were asked for, which must all be there, or else all tags."""
-    for wanted in [[tag] for tag in tags] or [[]]:
-        seeds.require_tag(study.source, study.runs, wanted)
-    return list(dict.fromkeys(tags)) or study.tags
-
-
-def _names(folders: Sequence[Path]) -> list[str]:
-    """A group is named by its folder, or if need be by its path."""
-    places = list(map(os.path.realpath, folders))
-    if twice := [path for path, at in zip(folders, places, strict=True) if places.count(at) > 1]:
-        raise ValueError(f"{twice[-1]} is given twice.")
-    names = [path.absolute().name for path in folders]
-    return names if len(set(names)) == len(names) else list(map(str, folders))
-
-
-def _baseline(given: str | None, study: Study, folders: Sequence[Path]) -> str | None:
-    """It may be given as the path of its folder."""
-    if given and given not in study.methods and Path(given) in folders:
-        return _names(folders)[folders.index(Path(given))]
-    return given
-
-
-def _load_all(folders: Sequence[Path], tags: Names, options: Data) -> Study:
-    """Each folder is a method, unless its runs have methods of their own."""
-    runs: list[seeds.StudyRun] = []
-    said = []
-    for name, folder in zip(_names(folders), folders, strict=True):
-        study = _load(folder, tags, **options)
-        said += study.warnings
-        is_unnamed = study.methods == [loading.default_method(folder)]
-        runs += [run._replace(method=name) if is_unnamed else run for run in study.runs]
-    return Study(runs, ", ".join(map(str, folders)), study.on_doubt, said)

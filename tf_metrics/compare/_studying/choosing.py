@@ -24,6 +24,10 @@ class Chosen(NamedTuple):
     fields: dict[str, str] | Pattern
     is_sure: bool
 
+    def place_of(self, name: str, root: Path) -> str:
+        """For messages: where this run is, or the run of that name in this table."""
+        return str(runs.place(root, self.name)) + name.removeprefix(self.name)
+
     def fields_of(self, name: str, root: Path) -> dict[str, str]:
         """The pattern of a lone table is for the names of the runs in it."""
         if not isinstance(self.fields, Pattern):

@@ -47,7 +47,7 @@ def load(
         task_key: The same for its task.
         runs: Only the runs whose path matches one of these globs. "*" also takes runs as seeds
             whose names say otherwise.
-        exclude: Leaves out the runs whose path matches one of these globs.
+        exclude: Leaves out runs whose path, with or without `root`, matches one of these globs.
         tags: Only these are read into memory. One of them at least must be there.
         repeats: For several values at one step: their "mean", the "last", or "all" of them.
         step_column: The column or key that holds the step, if it has no usual name.
@@ -63,9 +63,13 @@ def load(
     }
     options = reading.options_of(tags, step_column)
     kept, excluded, example = [], [], ""
+
+    def is_unwanted(run: Chosen, name: str) -> bool:
+        return any(choosing.matches(path, unwanted) for path in (name, run.place_of(name, folder)))
+
     with alerts.recorded() as said:
         chosen = choosing.choose(folder, Pattern(pattern) if pattern else None, globs)
-        excluded += [each.name for each in chosen if choosing.matches(each.name, unwanted)]
+        excluded += [each.name for each in chosen if is_unwanted(each, each.name)]
         chosen = [each for each in chosen if each.name not in excluded]
         size = sum(os.path.getsize(path) for each in chosen for path in each.found.files)
         with _progress.bar("Reading", size, "B", progress) as advance:
@@ -74,7 +78,7 @@ def load(
                 where = reading.place(folder, each.name)
                 for run in reading.read(each.name, where, each.found.files, options, repeats):
                     example = run.name
-                    if choosing.matches(run.name, unwanted):
+                    if is_unwanted(each, run.name):
                         excluded.append(run.name)
                     elif each.is_sure or choosing.matches(run.name, globs):
                         kept.append(_labelled(run, each, folder, keys))
@@ -99,7 +103,7 @@ def load(
 def _labelled(
     run: reading.Logged, chosen: Chosen, root: Path, keys: Mapping[str, list[str]]
 ) -> StudyRun:
-    place = str(reading.place(root, chosen.name)) + run.name.removeprefix(chosen.name)
+    place = chosen.place_of(run.name, root)
     status, settings = record.of_run(chosen.found.record, min(chosen.found.files), bool(keys))
     config = run.config | settings
     given = _labels(chosen.fields_of(run.name, root), run.labels, _from_config(place, config, keys))

@@ -108,7 +108,7 @@ class Scoring:
 
 
 def _without(seed: Seed) -> str:
-    return f"leave the run out with --exclude {shlex.quote(glob.escape(seed.run.name))}"
+    return f"leave the run out with --exclude {shlex.quote(glob.escape(seed.run.place))}"
 
 
 def require_all(groups: Groups, methods: Sequence[str], tasks: Sequence[str], tag: str) -> None:
