@@ -3,8 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 TORCH_VENV := .venv-torch
 OLD_VENV := .venv-tf215
-UV := $(VENV)/bin/uv pip install --quiet --override requirements/overrides.txt
-PINNED := --python $(VENV)/bin/python --constraint requirements/constraints.txt
+# Where Python may not write bytecode, each process would otherwise compile TensorFlow's anew.
+UV := $(VENV)/bin/uv pip install --quiet --compile-bytecode
+PINNED := --python $(VENV)/bin/python --constraint requirements/constraints.txt \
+	--override requirements/overrides.txt
 # Installing the project compiles the kernel in place, where all the environments share it.
 PROJECT := --editable . --reinstall-package tf-metrics
 INPUTS := pyproject.toml setup.py $(wildcard requirements/*.txt tf_metrics/_engine/csrc/*)
@@ -73,7 +75,7 @@ $(VENV)/.demo $(VENV)/.dev $(VENV)/.docs: $(VENV)/.%: $(INPUTS) | $(VENV)/bin/uv
 
 $(OLD_VENV)/.oldest: $(INPUTS) | $(VENV)/bin/uv
 	$(PYTHON) -m venv $(OLD_VENV)
-	$(VENV)/bin/uv pip install --quiet --python $(OLD_VENV)/bin/python $(PROJECT) --requirement requirements/oldest.txt
+	$(UV) --python $(OLD_VENV)/bin/python $(PROJECT) --requirement requirements/oldest.txt
 	touch $@
 
 $(TORCH_VENV)/.torch: requirements/torch.txt
