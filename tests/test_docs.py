@@ -6,6 +6,7 @@ import shlex
 import shutil
 
 import pytest
+from click.testing import CliRunner
 
 import tf_metrics
 from tests.support import events, logs, processes
@@ -38,8 +39,12 @@ def run_command(line, promised, request):
         shutil.copytree(request.getfixturevalue("seeds"), "runs")
     elif line.startswith("python "):
         processes.run(*shlex.split(line)[1:])
+    elif line.startswith("tf-metrics watch "):
+        # Whether a noisy run collapses depends on them too, and with it the exit status.
+        shown = CliRunner().invoke(commands, [*shlex.split(line)[1:], "--once"])
+        assert re.match(r"\d+ runs: (\d collapsed, )?\d+ finished\n", shown.stdout), shown.output
     else:
-        printed = logs.run(line.removeprefix("tf-metrics ") + " --once" * ("watch" in line)).stdout
+        printed = logs.run(line.removeprefix("tf-metrics ")).stdout
         words = re.compile(r"[A-Za-z_]{2,}").findall
         assert words(printed) == words(promised) or not promised
 

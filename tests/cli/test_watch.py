@@ -103,7 +103,11 @@ def test_the_live_table_in_a_terminal():
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "tf_metrics.cli", "watch", ".", "--interval", "0.1"]
     environment = processes.environment(TERM="xterm", COLUMNS="80", LINES="24")
-    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment) as watcher:
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    watcher = subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment)
+    signal.signal(signal.SIGINT, before)
+    with watcher:
         os.close(theirs)
         shown = b""
         try:
