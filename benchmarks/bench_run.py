@@ -49,7 +49,7 @@ def log(run, count=5000):
     )
 
 
-def training(run, pairs=40):
+def training(run, pairs=400):
     """The demo's loop, with and without measuring by turns, so that both see the same agent."""
     dqn = cartpole_dqn.Dqn()
     drivers = [
