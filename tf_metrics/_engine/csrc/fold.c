@@ -1,7 +1,7 @@
 /* The rules of episodes, and their arithmetic. rules.py says what each pair of step types means.
  *
  * Most steps go from MID to MID and only add a value. The others are listed first, as events. The
- * runs of steps between two events are then tight loops, which the compiler vectorises.
+ * adding is then done in tight loops, which the compiler vectorises.
  */
 #include "kernel.h"
 
@@ -104,47 +104,86 @@ static inline void add_step(const Folding *f, Py_ssize_t lane, Py_ssize_t at) {
     f->totals[lane] = total;
 }
 
-/* Adds the PLAIN steps from `at` to `stop`: of one lane, or of the lanes from `lane` on. */
-static inline void add_run(const Folding *f, bool one_lane, Py_ssize_t lane, Py_ssize_t at,
-                           Py_ssize_t stop) {
+static inline bool only_sums(const Folding *f) { return f->over <= OVER_MEAN && f->discount == 1; }
+
+/* Applies the event at `at`. If it ends an episode, its value goes to `ended`, which moves on. */
+static inline double *apply_event(const Folding *f, Py_ssize_t lane, Py_ssize_t at, uint8_t code,
+                                  double *ended) {
+    int means = meaning(code);
+    if (means & STARTS) f->totals[lane] = 0, f->lengths[lane] = 0;
+    if (means & COUNTS) add_step(f, lane, at);
+    if (means & ENDS) {
+        double total = f->totals[lane];
+        *ended++ = f->over == OVER_MEAN ? total / (double)f->lengths[lane] : total;
+        f->totals[lane] = 0, f->lengths[lane] = 0;
+    }
+    return ended;
+}
+
+/* Adds the steps from `at` to `stop` to one lane. */
+static inline void add_along(const Folding *f, Py_ssize_t lane, Py_ssize_t at, Py_ssize_t stop) {
+    if (only_sums(f)) {
+        double total = f->totals[lane];
+        for (Py_ssize_t i = at; i < stop; i++) total += value_at(&f->values, i);
+        f->totals[lane] = total;
+        f->lengths[lane] += stop - at;
+    } else {
+        for (Py_ssize_t i = at; i < stop; i++) add_step(f, lane, i);
+    }
+}
+
+/* Adds the steps from `at` to `stop` to the lanes from `lane` on, one each. */
+static inline void add_across(const Folding *f, Py_ssize_t lane, Py_ssize_t at, Py_ssize_t stop) {
     const Column values = f->values;
     double *totals = f->totals + lane;
     int64_t *lengths = f->lengths + lane;
     Py_ssize_t size = stop - at;
-    if (f->over > OVER_MEAN || f->discount != 1) {
-        for (Py_ssize_t i = 0; i < size; i++) add_step(f, one_lane ? lane : lane + i, at + i);
-    } else if (one_lane) {
-        double total = *totals;
-        for (Py_ssize_t i = 0; i < size; i++) total += value_at(&values, at + i);
-        *totals = total;
-        *lengths += size;
-    } else {
+    if (only_sums(f)) {
         for (Py_ssize_t i = 0; i < size; i++) {
             totals[i] += value_at(&values, at + i);
             lengths[i]++;
         }
+    } else {
+        for (Py_ssize_t i = 0; i < size; i++) add_step(f, lane + i, at + i);
     }
 }
 
-/* Folds one column, and writes the value of each ended episode to `ended`, in memory order. */
-static void fold_column(const Folding *f, const Block *block, const uint8_t *codes,
-                        const uint32_t *event, double *ended) {
-    bool lane_major = block->lane_major;
-    for (Py_ssize_t row = 0; row < block->rows; row++) {
-        Py_ssize_t start = row * block->columns, stop = start + block->columns;
-        for (Py_ssize_t at = start; at < stop; at++, event++) {
-            Py_ssize_t next = Py_MIN((Py_ssize_t)*event, stop);
-            add_run(f, lane_major, lane_major ? row : at - start, at, next);
-            if ((at = next) == stop) break;
+/* Folds one column of a block whose rows are lanes. `ended` is filled in memory order. */
+static void fold_by_lane(const Folding *f, const Block *block, const uint8_t *codes,
+                         const uint32_t *event, double *ended) {
+    for (Py_ssize_t lane = 0; lane < block->rows; lane++) {
+        Py_ssize_t at = lane * block->columns, stop = at + block->columns;
+        for (; *event < stop; at = *event++ + 1) {
+            add_along(f, lane, at, *event);
+            ended = apply_event(f, lane, *event, codes[*event], ended);
+        }
+        add_along(f, lane, at, stop);
+    }
+}
 
-            Py_ssize_t lane = lane_major ? row : at - start;
-            int means = meaning(codes[at]);
-            if (means & STARTS) f->totals[lane] = 0, f->lengths[lane] = 0;
-            if (means & COUNTS) add_step(f, lane, at);
-            if (means & ENDS) {
-                double total = f->totals[lane];
-                *ended++ = f->over == OVER_MEAN ? total / (double)f->lengths[lane] : total;
-                f->totals[lane] = 0, f->lengths[lane] = 0;
+/* The same where rows are moments. To stop at each event would cost a mispredicted branch, so a
+ * whole strip of lanes is added to, and the lanes with an event then get their own outcome back. */
+static void fold_by_time(const Folding *f, const Block *block, const uint8_t *codes,
+                         const uint32_t *event, double *ended) {
+    struct {
+        Py_ssize_t lane;
+        double total;
+        int64_t length;
+    } outcomes[SMALL];
+    for (Py_ssize_t row = 0; row < block->rows; row++) {
+        Py_ssize_t start = row * block->columns, end = start + block->columns;
+        for (Py_ssize_t at = start; at < end; at += SMALL) {
+            Py_ssize_t stop = Py_MIN(at + SMALL, end), count = 0;
+            for (; *event < stop; event++, count++) {
+                Py_ssize_t lane = outcomes[count].lane = *event - start;
+                ended = apply_event(f, lane, *event, codes[*event], ended);
+                outcomes[count].total = f->totals[lane];
+                outcomes[count].length = f->lengths[lane];
+            }
+            add_across(f, at - start, at, stop);
+            while (count--) {
+                f->totals[outcomes[count].lane] = outcomes[count].total;
+                f->lengths[outcomes[count].lane] = outcomes[count].length;
             }
         }
     }
@@ -233,7 +272,7 @@ static int fold_columns(Lanes *lanes, const Block *block, PyObject *by_label, co
             .totals = (double *)PyArray_DATA(lanes->totals) + column * lanes->lanes,
             .lengths = lanes->lengths + column * lanes->lanes,
         };
-        fold_column(&folding, block, codes, events, ended);
+        (block->lane_major ? fold_by_lane : fold_by_time)(&folding, block, codes, events, ended);
         for (Py_ssize_t i = 0; i < ended_count; i++) {
             Window *window = (Window *)PyTuple_GET_ITEM(endings[i].windows, column);
             window_push(window, ended[endings[i].rank], (double)window->count);
