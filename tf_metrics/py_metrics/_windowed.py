@@ -74,9 +74,12 @@ class WindowedMetric(Stateful, PyMetric):
         if tracing.is_traced():
             return bridge.read_result(self, functools.partial(WindowedMetric.result, self))
         shape, windows = self._held_windows()
-        if None in windows:
-            return self._reduce(shape, [windows[None]])
-        return self._pool([self])
+        if None not in windows:
+            return self._pool([self])
+        only = self._statistics.get(None)
+        if only and only is not HISTOGRAM and shape == SCALAR:  # The usual case, read at any step.
+            return self._dtype(self._of(only, windows[None]))
+        return self._reduce(shape, [windows[None]])
 
     @staticmethod
     def aggregate(metrics: Sequence[Metric]) -> Nest:
