@@ -111,10 +111,11 @@ def fault_run(ray, actor):
             elif fault == "stall":
                 stalled.add(name)
         report()
-    for name in workers:
-        release(name)
     collect._timeout = 60
-    last = report()
+    for _ in range(2):  # News of a death may come late. That worker rejoins one report later.
+        for name in workers:
+            release(name)
+        last = report()
     handed = [float(x) for path in FOLDER.glob("handed.w*") for x in path.read_text().split()]
     return {
         "faults": sorted(set(filter(None, faults))),
