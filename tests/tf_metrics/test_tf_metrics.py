@@ -156,3 +156,11 @@ def test_refusals(refused, message):
     with pytest.raises((TypeError, ValueError), match=f"AverageReturn: .*{message}"):
         refused(metric)
     assert metric.is_empty
+
+
+def test_one_lane_may_have_a_batch_axis_in_only_one_of_its_step_types():
+    metrics = in_graph_set(1, 3)
+    for now, then in [(FIRST, [MID]), ([MID], LAST)]:
+        types = tf.constant(now), tf.constant(then)
+        found = update_all(metrics, Trajectory(types[0], (), (), (), types[1], 2.0, 1.0))
+    assert [float(each) for each in found] == [4, 2, 4, 4, 2, 1]

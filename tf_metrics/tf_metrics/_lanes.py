@@ -13,6 +13,10 @@ from tf_metrics._engine.episodes import change_lanes
 from tf_metrics._tf import variables
 from tf_metrics.tf_metrics._deque import TFDeque
 
+# It chooses between tensors of one shape, whole or row by row. `tf.where` takes longer, as it first
+# works out how to broadcast them.
+_select = tf.compat.v1.where
+
 
 class Marks(NamedTuple):
     """Which lanes of a step count, start an episode and end one."""
@@ -36,11 +40,14 @@ class Stream:
     def marks(self, step: Step) -> Marks:
         """Takes a step, as `rules.marks` does. What needs no variable, metrics compute together."""
         now, then = (tf.convert_to_tensor(x) for x in (step.step_type, step.next_step_type))
+        if not (now.shape.is_fully_defined() and now.shape == then.shape):
+            now, then = now + tf.zeros_like(then, now.dtype), then + tf.zeros_like(now, then.dtype)
         shown = self._read() | tf.reduce_any(tf.equal(now, rules.MID) | tf.equal(then, rules.MID))
         self.shown_mid.assign(shown, read_value=False)
         live, last = tf.not_equal(now, rules.LAST), tf.equal(then, rules.LAST)
-        bandit = (~live & last) & ~shown
-        return Marks(live | bandit, tf.equal(now, rules.FIRST) | bandit, live & last | bandit)
+        first = tf.equal(now, rules.FIRST)
+        usual, bandit = (live, first, live & last), (live | last, first | ~live & last, last)
+        return Marks(*(_select(shown, *pair) for pair in zip(usual, bandit, strict=True)))
 
     def _read(self) -> tf.Tensor:
         if not tf.is_symbolic_tensor(self.shown_mid.handle):
@@ -90,9 +97,9 @@ class Lanes(tf.Module):
         if self._lanes is None:
             self._find_lanes(marks.live)
         live, first, ended = (self._per_lane(each, ()) for each in marks)
-        zero = tf.constant(0.0, tf.float64)
+        zero = tf.zeros([self._lanes, *self._shape], tf.float64)
         if isinstance(values, int | float):
-            values = tf.constant(values, tf.float64)
+            values = tf.fill(zero.shape, tf.constant(values, tf.float64))
         else:
             values = tf.cast(self._per_lane(values, self._shape), tf.float64)
 
@@ -100,18 +107,18 @@ class Lanes(tf.Module):
         if self.inherited is not None:
             held += tf.cast(self.inherited, tf.float64)
             variables.clear(self.inherited)
-        held = tf.where(self._broadcast(first), zero, held)
+        held = _select(first, zero, held)
         if self._lengths is not None:
-            before = tf.where(first, zero, self._read(self._lengths))
+            before = _select(first, zero, self._read(self._lengths))
             lengths = before + tf.cast(live, tf.float64)
-            self._lengths.assign(tf.where(ended, zero, lengths), read_value=False)
+            self._lengths.assign(_select(ended, zero, lengths), read_value=False)
         if self._over in ("sum", "mean"):
             values = held + values
         elif self._over != "end":
             is_beyond = values < held if self._over == "min" else values > held
-            values = tf.where(is_beyond | tf.math.is_nan(values) | (before < 1), values, held)
-        totals = tf.where(self._broadcast(live), values, held)
-        self._running.assign(tf.where(self._broadcast(ended), zero, totals), read_value=False)
+            values = _select(is_beyond | tf.math.is_nan(values) | (before < 1), values, held)
+        totals = _select(live, values, held)
+        self._running.assign(_select(ended, zero, totals), read_value=False)
         self.window._add_where(ended, totals / lengths if self._over == "mean" else totals)
 
     def reset(self) -> None:
@@ -160,7 +167,3 @@ class Lanes(tf.Module):
                 f"got {tensor.shape}. Pass the environment's batch_size to the metric."
             )
         return tf.reshape(tensor, shape)
-
-    def _broadcast(self, mask: tf.Tensor) -> tf.Tensor:
-        extra = self._shape.rank
-        return tf.reshape(mask, [self._lanes] + [1] * extra) if extra else mask
