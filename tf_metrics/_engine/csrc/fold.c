@@ -19,7 +19,7 @@ static const uint8_t MEANING[CODES] = {
     [CODE(LAST, MID)] = STRAYS | HAS_MID,
 };
 
-/* Blocks of up to this many steps need no allocation. */
+/* Blocks of up to this many steps need no allocation. It is also the width of a strip of lanes. */
 enum { SMALL = 128 };
 
 /* Returns whether all are step types. Adding 1 carries a 3 into the bits that are checked. */
