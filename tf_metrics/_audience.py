@@ -51,7 +51,8 @@ class Audience:
 
     def __init__(self, metrics: Nest) -> None:
         is_many = isinstance(metrics, Iterable) and not callable(metrics)
-        self.metrics = _spread(metrics if is_many else [metrics])
+        # One that is listed beside a group that holds it would otherwise count each step twice.
+        self.metrics = list({id(m): m for m in _spread(metrics if is_many else [metrics])}.values())
         engines: list[Engine] = []
         self._light: list[Engine] = []
         self._others: list[Nest] = []

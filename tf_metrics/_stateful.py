@@ -62,7 +62,8 @@ class Stateful:
             self._resume(data)
         except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             self._load(before)
-            raise ValueError(f"{self._owner}: the saved state does not fit ({error!r}).") from error
+            cause = str(error).rstrip(".") if type(error) is ValueError else repr(error)
+            raise ValueError(f"{self._owner}: the saved state does not fit ({cause}).") from error
 
     def __getstate__(self) -> Data:
         saved = {"version": state.VERSION, "kind": self._kind, "data": self._pickled_data()}

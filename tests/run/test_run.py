@@ -22,7 +22,7 @@ from tf_agents.policies import random_py_policy, random_tf_policy
 from tests.support import events, processes, samples
 from tests.support.environments import make_env
 from tests.support.steps import Reference, episode, feed, random_steps, stack
-from tf_metrics import MetricsWarning, Run, compare, py_metrics, tf_metrics, writers
+from tf_metrics import MetricsWarning, Run, compare, gym_wrappers, py_metrics, tf_metrics, writers
 from tf_metrics._run.terminal import Terminal
 
 
@@ -386,6 +386,74 @@ def test_episodes_after_the_last_row_are_written_through_writers_of_ones_own(tmp
     with Run(tmp_path, writers=own) as run:
         feed(run, episode(1, 2))
     assert compare.read_scalars(tmp_path)["Metrics/AverageReturn"].values.tolist() == [3]
+
+
+def test_a_launch_that_fails_before_its_restore_leaves_the_curves_whole(tmp_path):
+    with Run(tmp_path) as run:
+        for _ in range(3):
+            feed(run, episode(1, 2)).write()
+    before = compare.read_scalars(tmp_path)
+    with pytest.raises(KeyboardInterrupt), Run(tmp_path) as run:
+        run.log(parameters=10)
+        raise KeyboardInterrupt
+    np.testing.assert_equal(compare.read_scalars(tmp_path), before)
+    assert record(tmp_path)["status"] == "failed"
+
+
+def test_metrics_may_come_and_go_at_a_resume(start):
+    run, _ = start(metrics=[py_metrics.EnvironmentSteps(name) for name in ("Kept", "Old")])
+    saved = feed(run, episode(1, 2)).get_state()
+    run, rows = start(metrics=[py_metrics.EnvironmentSteps(name) for name in ("New", "Kept")])
+    with pytest.warns(MetricsWarning) as said:
+        run.set_state(saved)
+    added, removed = (str(warning.message) for warning in said)
+    assert "lacks the metric 'New'" in added and "has the metric 'Old'" in removed
+    feed(run, episode(5)).write()
+    ((step, row),) = rows
+    found = [row[f"Metrics/{name}"] for name in ("AverageReturn", "Kept", "New")]
+    assert (step, found) == (3, [4, 3, 1])
+
+
+@pytest.mark.parametrize("make", [py_metrics.EnvironmentSteps, py_metrics.EpisodeReturnMetric])
+def test_a_metric_that_is_fed_past_its_run_is_named_once(make, start):
+    run, _ = start(metrics=[metric := make("Own")])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", MetricsWarning)
+        feed(run, episode(1, 2)).write()
+        feed(metric, episode(1))
+        with pytest.raises(MetricsWarning, match="'Own' has taken 3 steps, and the run only 2"):
+            run.write()
+        run.write()
+
+
+def test_an_environment_shows_a_step_once_to_a_metric_that_is_listed_twice(start):
+    run, _ = start(metrics=[steps := py_metrics.EnvironmentSteps()])
+    env = gym_wrappers.observe(gymnasium.make("CartPole-v1"), [run, steps])
+    env.reset(seed=0), env.step(0)
+    assert steps.result() == 1
+
+
+def test_it_is_an_info_observer(start):
+    run, rows = start(metrics=[py_metrics.InfoMetric("cost", "Cost", over="sum")])
+    env = make_env(np.float32(2), 0)
+    env.get_info = lambda: {"cost": 0.5}
+    policy = random_py_policy.RandomPyPolicy(env.time_step_spec(), env.action_spec())
+    py_driver.PyDriver(env, policy, [run], info_observers=[run], max_episodes=2).run(env.reset())
+    run.write()
+    assert [(step, row["Metrics/Cost"]) for step, row in rows] == [(6, 1.5)]
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_a_function_that_logs_to_a_closed_run_is_warned_of(jit_compile, start):
+    (first, _), (second, _) = start(), start()
+    train = tf.function(lambda x: first.log(loss=x), jit_compile=jit_compile)
+    train(tf.constant(1.0)), first.close()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", MetricsWarning)
+        second.write(1)
+    train(tf.constant(1.0))
+    with pytest.warns(MetricsWarning, match="logs 'loss' to the run that it was traced with"):
+        second.write(2)
 
 
 def test_a_resume_with_another_config_keeps_the_old_one(tmp_path):

@@ -60,7 +60,7 @@ def change_lanes(owner: str, known: int | None, found: int, restored: bool) -> N
     if not restored:
         raise ValueError(
             f"{owner}: expected a batch size of {known}, got {found}. "
-            "Call reset() before changing it."
+            "Call reset() before changing it, or give each environment metrics of its own."
         )
     alerts.warn(
         f"{owner} was restored with a batch size of {known} and now observes {found}. "

@@ -58,9 +58,10 @@ class Reader(abc.ABC):
         else:
             raise ValueError(
                 f"{self._owner}: a step came with no info. List it in info_observers too, which "
-                "PyDriver and train.Actor have. gym_wrappers.observe and metric_utils.evaluate "
-                "pass the info themselves. TFDriver and the Dynamic drivers have none: there, put "
-                "the value into the observation, and read it with EpisodeMetric."
+                "PyDriver and train.Actor have. If a Run holds it, list the run alone in both. "
+                "gym_wrappers.observe and metric_utils.evaluate pass the info themselves. TFDriver "
+                "and the Dynamic drivers have none: there, put the value into the observation, and "
+                "read it with EpisodeMetric."
             )
 
     @abc.abstractmethod

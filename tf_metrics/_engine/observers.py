@@ -40,6 +40,12 @@ def episodes_of(observer: object) -> Engine | None:
     return engine if isinstance(engine, Engine) and engine.folds else None
 
 
+def steps_seen(observer: object) -> int:
+    """How many steps `observer` has taken from anyone, or 0 if it keeps no count."""
+    engine = episodes_of(observer) or engine_behind_call(observer)
+    return engine.steps if engine else 0
+
+
 def reads_fields(observer: object) -> bool:
     """False if `observer` is known to read an info and the step types, and nothing else."""
     reader = info_reader(observer)

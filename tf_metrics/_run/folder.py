@@ -59,7 +59,8 @@ class Folder:
         self.path, self._key = path.resolve(), (os.getpid(), path.resolve())
         self._record = self.path / "run.json"
         self._acquire()
-        self._has_earlier = self._record.exists() or any(map(_holds_rows, self.path.iterdir()))
+        #: Whether it holds another run's rows, which this one has neither resumed nor added to.
+        self.has_earlier = self._record.exists() or any(map(_holds_rows, self.path.iterdir()))
         self._earlier_record = self._set_aside()
         self.started = time.time()
         self._config = config
@@ -69,7 +70,7 @@ class Folder:
 
     def resume(self, started: float) -> None:
         """The run in the folder is this one, which began at `started`."""
-        self.started, self._has_earlier = started, False
+        self.started, self.has_earlier = started, False
         same = {"start_time": started, "config": strict_json(self._config)}
         if self._earlier_record is not None and _says(self._earlier_record, same):
             self._earlier_record.unlink()
@@ -78,8 +79,8 @@ class Folder:
 
     def warn_of_earlier_run(self) -> None:
         """For when it is clear that nothing will be restored."""
-        if self._has_earlier:
-            self._has_earlier = False
+        if self.has_earlier:
+            self.has_earlier = False
             alerts.warn(
                 f"{self.path} holds an earlier run, and nothing was restored. Its files stay, but "
                 "the curves will mix. Give this run a folder of its own, or restore it first."

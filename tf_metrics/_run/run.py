@@ -24,7 +24,7 @@ from tf_metrics._run import values as logged
 from tf_metrics._run.folder import Folder, Status
 from tf_metrics._run.terminal import Terminal
 from tf_metrics._stateful import Stateful
-from tf_metrics._tf import bridge
+from tf_metrics._tf import bridge, variables
 from tf_metrics.metric_utils import MetricsGroup
 from tf_metrics.writers import MultiWriter, TensorBoardWriter, Writer
 
@@ -96,13 +96,15 @@ class Run(Stateful, tf.train.experimental.PythonState):
         # The pace is told of the steps at each write, which spares every step a look at the clock.
         fed = [m for m in self.metrics.values() if _takes_steps(m) and m is not self._pace]
         self._fed = [self._steps, *fed]
-        self._group = MetricsGroup(self._fed)
+        self._group, self._readers = (
+            MetricsGroup(self._fed),
+            list(filter(observers.info_reader, fed)),
+        )
         self._saved = MetricsGroup(dict(self.metrics))
         self._means, self._lock = logged.Means(), threading.RLock()
         self._windows = self._means.windows
         self._last_step, self._counts_steps, self._paced = -1, True, 0
-        self._warned: set[str] = set()
-        self._has_gone_back = False
+        self._warned: set[tuple[str, ...]] = set()
 
         settings, given = configs.plain(config), None if writers is None else MultiWriter(writers)
         self._folder, self._is_closed = Folder(self.logdir, settings), False
@@ -120,8 +122,12 @@ class Run(Stateful, tf.train.experimental.PythonState):
         return int(self._steps.result())
 
     def __call__(self, trajectory: Step) -> tf.Tensor | None:
-        """Observes one step of every lane. In traced code, returns an op that does so."""
-        outputs = backend.call_each(self._fed, trajectory)
+        """Observes one step of every lane. In traced code, returns an op that does so.
+
+        Among a driver's `info_observers`, it passes each info to the metrics that read one.
+        """
+        is_info = self._readers and not hasattr(trajectory, "next_step_type")
+        outputs = backend.call_each(self._readers if is_info else self._fed, trajectory)
         return self._group._together(outputs) if outputs else None
 
     def call_rollout(self, trajectory: Step, time_major: bool = False) -> tf.Tensor | None:
@@ -190,6 +196,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
                 self._writer.write(number, row)
             self._last_step, self._counts_steps = number, step is None
             self._folder.note_write()
+        self._check_sources()
         self._check_finite(row, number)
 
     def close(self) -> None:
@@ -239,13 +246,35 @@ class Run(Stateful, tf.train.experimental.PythonState):
 
     def _check_order(self, step: int) -> None:
         """Readers take a step that does not rise for a correction of the points before it."""
-        if (step < self._last_step or step == self._last_step == 0) and not self._has_gone_back:
-            self._has_gone_back = True
-            alerts.warn(
+        if step < self._last_step or step == self._last_step == 0:
+            self._warn_once(
+                ("order",),
                 f"Run.write: the step is {step} after {self._last_step}, so this row hides the "
                 "earlier points from there on. Pass a step that rises. The default is the count of "
-                f"environment steps that the run has observed, which is {self.steps}."
+                f"environment steps that the run has observed, which is {self.steps}.",
             )
+
+    def _check_sources(self) -> None:
+        """Warns of steps that reach a metric past the run, and of values that miss the run."""
+        for metric in self._fed[1:]:
+            if (seen := observers.steps_seen(metric)) > self.steps:
+                self._warn_once(
+                    ("steps", metric.name),
+                    f"Run: {metric.name!r} has taken {seen} steps, and the run only {self.steps}. "
+                    "A run feeds its metrics, so do not list one among the observers as well, and "
+                    "give each run new ones.",
+                )
+        if keys := logged.Means.take_strays():
+            self._warn_once(
+                ("closed",),
+                f"Run: a tf.function logs {keys[0]!r} to the run that it was traced with, which is "
+                "closed. Make the function anew for each run, or pass it the run as an argument.",
+            )
+
+    def _warn_once(self, about: tuple[str, ...], message: str) -> None:
+        if about not in self._warned:
+            self._warned.add(about)
+            alerts.warn(message)
 
     def _check_finite(self, row: dict[str, _results.Point], step: int) -> None:
         for key, value in row.items():
@@ -253,9 +282,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
                 message = f"Run: {key!r} is {value} at step {step}."
                 if self._raises:
                     raise FloatingPointError(message)
-                if key not in self._warned:
-                    self._warned.add(key)
-                    alerts.warn(f"{message} It is written as it is.")
+                self._warn_once(("not finite", key), f"{message} It is written as it is.")
 
     def _close(self, status: Status) -> None:
         with self._lock:
@@ -263,19 +290,23 @@ class Run(Stateful, tf.train.experimental.PythonState):
                 return
             outcome: Status = "failed"
             try:
-                if self._means.has_values or (self._counts_steps and self.steps > self._paced):
-                    self._raises &= status == "finished"  # That would hide the first error.
-                    step = max(self.steps if self._counts_steps else 0, self._last_step + 1)
-                    self.write(step)
-                self._folder.warn_of_earlier_run()
+                # It may have failed on the way to its restore. A row would hide the earlier ones.
+                if not (status == "failed" and self._folder.has_earlier):
+                    self._write_the_rest(status)
                 outcome = status
             finally:
                 self._is_closed = True
-                self._windows.clear()
                 try:
                     self._writer.close()
                 finally:
                     self._folder.close(outcome)
+                    self._means.close()
+
+    def _write_the_rest(self, status: Status) -> None:
+        if self._means.has_values or (self._counts_steps and self.steps > self._paced):
+            self._raises &= status == "finished"  # That would hide the first error.
+            self.write(max(self.steps if self._counts_steps else 0, self._last_step + 1))
+        self._folder.warn_of_earlier_run()
 
     def _dump(self) -> Data:
         with self._lock:
@@ -290,7 +321,9 @@ class Run(Stateful, tf.train.experimental.PythonState):
 
     def _load(self, data: Data) -> None:
         with self._lock:
-            self._saved.set_state(data["metrics"])
+            for name, saved in _states_in(data).items():
+                if name in self.metrics:
+                    variables.restore(self.metrics[name], saved)
             self._steps.set_state(data["steps"])
             self._means.load(data["logged"])
             self._last_step, self._counts_steps = int(data["last_step"]), bool(data["counts_steps"])
@@ -300,6 +333,18 @@ class Run(Stateful, tf.train.experimental.PythonState):
         self._paced = self.steps
         self._folder.resume(float(data["start_time"]))
         self._writer.resume(self._last_step)
+        saved = _states_in(data)
+        for name in sorted(saved.keys() ^ self.metrics.keys()):
+            alerts.warn(
+                f"Run: the checkpoint has the metric {name!r}, which this run lacks and leaves out."
+                if name in saved
+                else f"Run: the checkpoint lacks the metric {name!r}, which counts from here on."
+            )
+
+
+def _states_in(data: Data) -> Data:
+    """The saved state of each metric, by its name."""
+    return dict(state.open_state("Run", data["metrics"])[2]["states"])
 
 
 def _by_name(*metrics: Nest) -> dict[str, Nest]:

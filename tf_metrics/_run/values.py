@@ -6,6 +6,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -44,6 +45,9 @@ class Means:
     Attributes:
         windows: By key, what Python has logged. Only their lifetime sums and counts matter.
     """
+
+    # Those of the last closed run that a graph has logged to. The graph may outlive it.
+    _last_closed: ClassVar[Means | None] = None
 
     def __init__(self) -> None:
         self.windows: dict[str, Window] = {}
@@ -92,6 +96,22 @@ class Means:
             )
         for key in texts:
             del self._texts[key]
+
+    def close(self) -> None:
+        self._read_variables()
+        self.windows.clear()
+        if self._variables:
+            Means._last_closed = self
+
+    @staticmethod
+    def take_strays() -> list[str]:
+        """The keys that a graph has logged to a closed run since this was last asked."""
+        if (closed := Means._last_closed) is None or not tf.executing_eagerly():
+            return []
+        closed._read_variables()
+        keys = list(closed.windows)
+        closed.windows.clear()
+        return keys
 
     def dump(self) -> Data:
         sums = {key: np.array(each._lifetime()[::-1]) for key, each in dict(self.windows).items()}
