@@ -25,6 +25,20 @@ def tables(tmp_path, monkeypatch):
             Path(method, f"{task}.csv").write_text("\n".join(["step,reward,seed", *rows]))
 
 
+def test_one_large_score_does_not_round_the_others_to_zero():
+    scores = {"a": (0.11, 0.13), "b": (0.2, 0.25), "c": (0.1, 900)}
+    rows = [f"{name},{seed},{x}" for name, own in scores.items() for seed, x in enumerate(own)]
+    Path("losses.csv").write_text("\n".join(["method,seed,loss", *rows]))
+    printed = run("report losses.csv --tag loss --reps 1000").stdout
+    assert re.search(r"^task +0\.12 ± 0\.01 +0\.23 ± 0\.04 +450 ± 636$", printed, re.M)
+
+
+def test_a_name_that_the_font_lacks_is_warned_of_once():
+    for method in ("new", "old"):
+        Path(method, "x.csv").rename(Path(method, "日本語.csv"))
+    assert run(f"{LINE} --out paper").stderr.count("font lacks some characters") == 1
+
+
 def test_the_whole_report_twice_over():
     line = f"{LINE} --step 100 --normalize 0:1000 --baseline old --out paper"
     first = run(line)

@@ -280,6 +280,24 @@ def test_a_whole_column_of_dressed_numbers_is_named(cell, write):
         assert list(read_scalars(write("t.csv", f"step,x,y\n1,{cell},2\n"))) == ["y"]
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("step,split,x\n1,train,1\n2,eval,50\n", "'split' has 'eval' and 'train' in one run"),
+        ("step;x\n1;950\n2;1.250\n", "'1.250', which is read with a decimal point"),
+    ],
+)
+def test_a_table_that_may_be_misread_is_named(content, message, write):
+    with pytest.warns(MetricsWarning, match=message):
+        read_scalars(write("t.csv", content))
+
+
+@pytest.mark.parametrize("cells", [("0.950", "1.250"), ("3.125", "1.250"), ("950", "1.25")])
+def test_semicolons_may_part_numbers_with_decimal_points(cells, write):
+    found = read_scalars(write("t.csv", "step;split;x\n1;eval;{}\n2;eval;{}\n".format(*cells)))
+    assert found["x"].values.tolist() == list(map(float, cells))
+
+
 def test_rows_without_a_step_are_named(write):
     with pytest.warns(MetricsWarning, match="rows with no 'step'"):
         assert points(read_scalars(write("t.csv", "step,x\n,1\n2,3\n"))) == {"x": [(2, 3)]}

@@ -106,6 +106,86 @@ def test_a_seed_that_was_launched_again_stops_with_both_names(tmp_path):
             load(tmp_path, pattern).scores("return")
 
 
+@pytest.mark.parametrize("stems", [("dreamerv2_", "dreamerv3_"), ("lr0.1_seed", "lr0.01_seed")])
+def test_series_that_differ_only_in_digits_are_named(stems, tmp_path):
+    for seed in range(4):
+        log(tmp_path / f"{stems[seed // 2]}{seed}", [seed])
+    with pytest.warns(MetricsWarning, match=r"fall into series.*--pattern '\{method\}_"):
+        load(tmp_path).scores("return")
+    load(tmp_path, runs="*").scores("return")
+
+
+def test_launches_on_two_days_are_no_series(tmp_path):
+    for seed in range(4):
+        log(tmp_path / f"ppo-2026-01-0{1 + seed // 2}_seed{seed}", [seed])
+    assert load(tmp_path).scores("return")[tmp_path.name].shape == (4, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "has_config", "remedy"),
+    [
+        ("v{kind}/seed{index}", False, "--pattern '{method}/{seed}'"),
+        ("t{index}_seed={seed}", True, "--method-key"),
+    ],
+)
+def test_a_stop_names_the_remedy_that_works(name, has_config, remedy, tmp_path):
+    for index, (kind, seed) in enumerate(np.ndindex(2, 2)):
+        config = {"config": {"lr": kind}} if has_config else {}
+        log(tmp_path / name.format(index=index, kind=kind, seed=seed), [index], **config)
+    with pytest.raises(ValueError, match=remedy):
+        load(tmp_path).scores("return")
+
+
+def test_a_pattern_that_misses_deeper_runs_says_how_to_reach_them(tmp_path):
+    for name in ("Hopper__ppo__1__17", "ALE/Pong__ppo__1__17"):
+        log(tmp_path / name, [1])
+    with pytest.warns(MetricsWarning, match=r"'\*\*/\{task\}__.*' looks deeper"):
+        load(tmp_path, "{task}__{method}__{seed}__*")
+
+
+def test_a_step_is_proposed_only_for_the_task_that_it_suits(tmp_path):
+    for name, points in {"long/seed0": 100, "short/seed0": 10, "short/seed1": 6}.items():
+        log(tmp_path / "a" / name, range(points))
+    with pytest.warns(MetricsWarning, match="pass --step 50 --tasks short,"):
+        load(tmp_path, NESTED).scores("return")
+
+
+def test_a_nan_before_the_end_is_named_with_its_step(tmp_path):
+    log(tmp_path / "seed0", [math.nan, 1, 2, math.nan, 4])
+    with pytest.raises(ValueError, match=r"seed0 has NaN .* see step 30"):
+        load(tmp_path).scores("return", last=3)
+
+
+def test_a_seed_with_a_blank_score_is_named(tmp_path):
+    (path := tmp_path / "t.csv").write_text("method;seed;score\na;0;1\na;1;\na;2;3\n")
+    with pytest.warns(MetricsWarning) as said:
+        assert load(path).scores("score")["a"].tolist() == [[1], [3]]
+    assert "left out: 't/a/seed1'" in str(said[-1].message)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: frame.rename(columns={"method": "Algo", "task": "env", "seed": "trial"}),
+        lambda frame: frame.set_index(["method", "task", "seed", "step"]),
+    ],
+)
+def test_a_frame_may_have_its_labels_under_usual_names_or_in_its_index(change, root):
+    study = load(root, NESTED)
+    again = Study.from_pandas(change(study.to_pandas().drop(columns="run")))
+    np.testing.assert_equal(again.scores("return"), study.scores("return"))
+
+
+def test_a_frame_that_lacks_a_label_is_not_pooled_in_silence(root):
+    with pytest.warns(MetricsWarning, match="several rows for one step of 'a/0'"):
+        Study.from_pandas(load(root, NESTED).to_pandas().drop(columns=["run", "task"]))
+
+
+def test_an_exported_run_keeps_its_name(root):
+    load(root, NESTED).to_pandas().to_csv(root / "all.csv", index=False)
+    assert load(root / "all.csv").runs[0].name == "all/a/x/seed0"
+
+
 def test_a_copied_run_is_named(tmp_path):
     log(tmp_path / "first", range(9)), log(tmp_path / "first - Copy", range(9))
     with pytest.warns(MetricsWarning, match="Copy is a copy of"):

@@ -21,6 +21,10 @@ _Decorator = Callable[[_Command], _Command]
 _PATH = click.Path(path_type=Path)
 #: The exit status of `watch --once` where a run is neither running nor finished.
 TROUBLE = 3
+_NO_GLYPH = (
+    "The figures' font lacks some characters of your names, and shows boxes for them. Name a font "
+    "that has them as font.family in a matplotlibrc file."
+)
 
 
 def _all(*options: _Decorator) -> _Decorator:
@@ -108,6 +112,8 @@ def _in_lines(written: Path | None = None) -> Iterator[None]:
     said = set()
 
     def warn(message: object, category: type, *_: object) -> None:
+        if str(message).startswith("Glyph "):  # Matplotlib warns of each character.
+            message, category = _NO_GLYPH, MetricsWarning
         if issubclass(category, MetricsWarning) and str(message) not in said:
             said.add(str(message))
             tqdm.tqdm.write(f"Warning: {printable(str(message))}", sys.stderr)

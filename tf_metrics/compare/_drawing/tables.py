@@ -56,12 +56,10 @@ def by_task(data: Data) -> Rows:
     rows = []
     for task in data["tasks"]:
         scores = [each["scores"][task] for each in methods]
-        show = _printer(list(map(statistics.fmean, scores)))
+        shown = _printed([(statistics.fmean(own), _deviation(own)) for own in scores])
         cells = [
-            Cell(
-                show(statistics.fmean(own)), show(_deviation(own)), None, 0 if is_even else len(own)
-            )
-            for own in scores
+            Cell(mean, deviation, None, 0 if is_even else len(own))
+            for (mean, deviation), own in zip(shown, scores, strict=True)
         ]
         rows.append((task, cells))
     return rows
@@ -71,8 +69,8 @@ def in_aggregate(data: Data) -> Rows:
     rows = []
     for key, name in words.NAMES.items():
         estimates = [each[key] for each in data["methods"].values()]
-        show = _printer([each["value"] for each in estimates])
-        cells = [Cell(show(e["value"]), "", (show(e["low"]), show(e["high"]))) for e in estimates]
+        shown = _printed([(each["value"], each["low"], each["high"]) for each in estimates])
+        cells = [Cell(value, "", (low, high)) for value, low, high in shown]
         is_bare = key == "optimality_gap" and not data["normalize"]
         rows.append((words.capital(name) + " (to 1)" * is_bare, cells))
     return rows
@@ -86,11 +84,14 @@ def _deviation(scores: Sequence[float]) -> float | None:
     return statistics.stdev(scores) if len(scores) > 1 else None
 
 
-def _printer(values: Sequence[float]) -> Callable[[float | None], str]:
-    """All numbers of a row get the same decimals: enough for three digits of its largest value."""
-    largest = max(map(abs, values)) or 1
-    form = f".{max(2 - math.floor(math.log10(largest)), 0)}f" if 1e-4 <= largest < 1e9 else ".2e"
-    return lambda value: "" if value is None else re.sub(r"^-([0.]+)$", r"\1", format(value, form))
+def _printed(row: Sequence[Sequence[float | None]]) -> Iterator[list[str]]:
+    """A row shows three digits of its largest value. A cell that is far smaller keeps two."""
+    largest = max(abs(cell[0] or 0) for cell in row) or 1
+    for cell in row:
+        size = max(abs(number or 0) for number in cell) or largest
+        decimals = max(2 - math.floor(math.log10(largest)), 1 - math.floor(math.log10(size)), 0)
+        form = f".{decimals}f" if min(size * 10, largest) >= 1e-4 and largest < 1e9 else ".2e"
+        yield ["" if x is None else re.sub(r"^-([0.]+)$", r"\1", format(x, form)) for x in cell]
 
 
 def markdown_text(text: str) -> str:

@@ -57,7 +57,7 @@ class JsonlFile(LogFile):
         is_document = not self._step_key and line.strip() in (b"{", b"[")
         cause = "each row must be on one line" if is_document else getattr(error, "msg", error)
         kind = ForeignFileError if is_document and self.path.suffix == ".json" else ValueError
-        return kind(f"{self._where()}: not JSON ({cause}).")
+        return kind(f"{self._where()}: not JSON ({str(cause).removesuffix(' at')}).")
 
     def _where(self) -> str:
         return f"{self.path}, line {self._lines + 1}"

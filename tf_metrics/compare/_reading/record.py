@@ -48,5 +48,5 @@ def _object(path: Path) -> Data:
     try:
         found = json.loads(path.read_bytes()) if path.is_file() else None
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not JSON ({getattr(error, 'msg', error)}).") from None
+        raise ValueError(f"{path} is not JSON ({error}).") from None
     return found if isinstance(found, dict) else {}

@@ -64,8 +64,11 @@ class Logs:
 
 def name_of(path: str, labels: Labels) -> str:
     """The name of one of the runs in a table."""
-    parts = (f"seed{label}" if key == "seed" else label for key, label in labels)
-    return "/".join([path, *parts])
+    parts = {key: f"seed{label}" if key == "seed" else label for key, label in labels}
+    # The name of an exported run has its other labels in it already.
+    run = parts.get("run")
+    is_whole = run is not None and set(parts.values()) <= {run, *run.split("/")}
+    return f"{path}/{run}" if is_whole else "/".join([path, *parts.values()])
 
 
 def tags_in(sources: list[list[Piece]]) -> set[str]:

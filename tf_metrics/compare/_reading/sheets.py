@@ -183,6 +183,11 @@ class Sheet(LogFile):
                 self._note_mark(".", cell)
         if present.any():
             self._numeric.add(name)
+        if self._separator == ";" and (cell := _thousands_among(cells[present])):
+            self.notes[f"points in {name}"] = (
+                f"{self.path}: the column {name!r} has {cell!r}, which is read with a decimal "
+                "point. If that is a mark for thousands, save the file without."
+            )
         if name in self._numeric and name in self._odd:
             self.notes[f"text in {name}"] = (
                 f"{self.path}: the column {name!r} has text among its numbers, such as "
@@ -250,6 +255,13 @@ class Sheet(LogFile):
 
 def _may_have_thousands(cell: str) -> bool:
     return bool(_THOUSANDS.fullmatch(cell.strip()))
+
+
+def _thousands_among(cells: np.ndarray) -> str | None:
+    """A "1.250" among numbers such as "950", where all that have a point are like it."""
+    dotted = [cell for cell in cells if "." in cell]
+    is_like = 0 < len(dotted) < len(cells) and all(map(_may_have_thousands, dotted))
+    return dotted[0] if is_like else None
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -18,10 +18,27 @@ _LABELS = {
     "method": ("method", "algorithm", "algo", "agent"),
     "task": ("task", "env", "environment", "env_id", "env_name", "game"),
     "run": ("run",),
-    "seed": ("seed",),
+    "seed": ("seed", "trial"),
 }
+#: What people call the parts of one run.
+PARTS = frozenset({"train", "training", "eval", "evaluation", "test", "val", "validation"})
 # Two runs that are taken for one have about half as many steps as rows.
 _MIXED = 0.6
+
+
+def label_columns(names: Iterable[str]) -> dict[str, str]:
+    """Which of a table's columns is its method, task, run and seed, as far as it has them."""
+    by_plain = {plain(name): name for name in names}
+    found = {
+        label: next((by_plain[name] for name in usual if name in by_plain), None)
+        for label, usual in _LABELS.items()
+    }
+    return {label: name for label, name in found.items() if name}
+
+
+def looks_mixed(steps: np.ndarray) -> bool:
+    """A log may repeat a step. Where a run of a table repeats most, it is likely several."""
+    return len(np.unique(steps)) < _MIXED * len(steps)
 
 
 class TableFile(ProgressFile):
@@ -45,7 +62,8 @@ class TableFile(ProgressFile):
 
     def lacks_header(self, first_line: str) -> ValueError:
         """Someone asked for this file, so it is not merely left out."""
-        return ValueError(*super().lacks_header(first_line).args)
+        more = "" if self.options.step_column else " Final scores need a column seed instead."
+        return ValueError(f"{super().lacks_header(first_line)}{more}")
 
     def read(self, file: BinaryIO, size: int) -> None:
         super().read(file, size)
@@ -61,10 +79,9 @@ class TableFile(ProgressFile):
                     self.cannot_continue()
 
     def _note_repeats(self, steps: np.ndarray) -> None:
-        """A log may repeat a step. Where a table of runs repeats most, it likely mixes some."""
         if self._is_final:
-            raise self.lacks_header(self._header)
-        if not self._is_long and any(self.pieces) and len(np.unique(steps)) < _MIXED * len(steps):
+            raise ValueError(*super().lacks_header(self._header).args)
+        if not self._is_long and any(self.pieces) and looks_mixed(steps):
             self.notes["mixed"] = (
                 f"{self.path} has several rows for one step of a run. If a further column tells "
                 "runs apart, such as a learning rate, make it part of the column method or task."
@@ -74,10 +91,7 @@ class TableFile(ProgressFile):
         self, columns: dict[str, np.ndarray], rows: np.ndarray
     ) -> Iterator[tuple[Labels, str | None, np.ndarray]]:
         by_plain = {plain(name): name for name in columns}
-        keys = {}
-        for label, names in _LABELS.items():
-            if name := next((by_plain[name] for name in names if name in by_plain), None):
-                keys[label] = columns.pop(name)
+        keys = {label: columns.pop(name) for label, name in label_columns(columns).items()}
         if {"tag", "value"} <= by_plain.keys():
             keys["tag"], values = columns[by_plain["tag"]], columns[by_plain["value"]]
             columns.clear()
@@ -90,7 +104,19 @@ class TableFile(ProgressFile):
             if blank := next((key for key, label in labels.items() if not label), None):
                 raise ValueError(f"{self.path}: some rows have no {blank}. Fill it in on each.")
             tag = labels.pop("tag", None)
+            self.piece(tuple(labels.items()))  # A run whose cells are all blank is still one.
+            self._note_parts(columns, alike)
             yield tuple(labels.items()), tag, np.array(alike)
+
+    def _note_parts(self, columns: dict[str, np.ndarray], rows: list[int]) -> None:
+        """Rows for training and for evaluation may share their columns, and no step."""
+        for name, cells in columns.items():
+            if cells[rows[0]].strip().lower() in PARTS and len(kinds := set(cells[rows])) > 1:
+                first, second, *_ = sorted(kinds)
+                self.notes[f"parts in {name}"] = (
+                    f"{self.path}: the column {name!r} has {first!r} and {second!r} in one run, "
+                    "whose curves mix those rows. Give each kind a column or a file of its own."
+                )
 
 
 def _label(cell: str) -> str:

@@ -67,7 +67,12 @@ def choose(root: Path, pattern: Pattern | None, globs: Sequence[str]) -> list[Ch
     if pattern and not chosen:
         raise _unmatched(root, pattern, unmatched[0])
     if unmatched:
-        alerts.warn(f"{root}: runs that do not match the pattern are left out: {some(unmatched)}.")
+        deeper = pattern and Pattern(f"**/{pattern.text}")
+        hint = deeper and deeper.match(unmatched[0]) and f" {deeper.text!r} looks deeper."
+        alerts.warn(
+            f"{root}: runs that do not match the pattern are left out: {some(unmatched)}."
+            f"{hint or ''}"
+        )
     return chosen
 
 

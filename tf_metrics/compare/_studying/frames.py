@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tf_metrics import _extras
+from tf_metrics._core import alerts
 from tf_metrics.compare._curves import Curve
+from tf_metrics.compare._reading import tables
 from tf_metrics.compare._studying.seeds import StudyRun
 
 if TYPE_CHECKING:
@@ -32,6 +34,10 @@ def to_frame(runs: Sequence[StudyRun]) -> pandas.DataFrame:
 
 
 def from_frame(frame: pandas.DataFrame) -> list[StudyRun]:
+    in_index = [name for name in frame.index.names if name and name not in frame.columns]
+    frame = frame.reset_index(in_index) if in_index else frame
+    usual = tables.label_columns(name for name in frame.columns if isinstance(name, str))
+    frame = frame.rename(columns={name: label for label, name in usual.items()})
     if lacking := [name for name in ("tag", "step", "value") if name not in frame.columns]:
         raise ValueError(
             f"The table lacks the column {lacking[0]!r}. It has {list(frame.columns)}."
@@ -53,6 +59,13 @@ def from_frame(frame: pandas.DataFrame) -> list[StudyRun]:
         places = rows.index.to_numpy()
         places = places[points.steps[places].argsort(kind="stable")]
         run.curves[tag] = Curve._make(column[places] for column in points)
+    for run in runs.values() if "run" not in keys else ():
+        if any(tables.looks_mixed(curve.steps) for curve in run.curves.values()):
+            alerts.warn(
+                f"The table has several rows for one step of {run.name!r}, and they are averaged. "
+                "If they are of several runs, tell those apart by method, task, seed or run."
+            )
+            break
     return sorted(runs.values(), key=lambda run: (run.method, run.name))
 
 

@@ -8,10 +8,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
+from tf_metrics.compare._reading.tables import PARTS
+
 _SEED = re.compile(r"(?<![a-z])s(?:eed)?[-_=]?(\d+)", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")
 _CLEANRL = re.compile(r"(?P<stem>[^/]+?__[^/]+?)__(?P<seed>\d+)__\d+")
 _NUMBERED = re.compile(r"(?P<stem>.+?)(?P<gap>[-_](?:s|seed|run)?[-_=]?)(?P<seed>\d+)", re.I)
+_STAMP = re.compile(r"(?<![\d.])\d{6}|\d\d[-_:.]\d\d")
 _METHODS = re.compile(
     r"a[23]c|a?ppo|c51|d?dqn|ddpg|dreamer|drq|impala|q.?learning|qr-?dqn|rainbow|reinforce|sac"
     r"|sarsa|td3|tdmpc|tqc|trpo|vpg",
@@ -29,8 +32,14 @@ def doubt(names: Sequence[str], paths: Sequence[str]) -> str | None:
     A pattern is proposed for all of `paths`.
     """
     anyway = "or take all with --runs '*'."
-    splits = list(_splits(names))
-    kinds = next((each for each in splits if len(set(map(letters, each))) > 1), None)
+    splits, by_seed = list(_splits(names)), collections.defaultdict(list)
+    for name in names:
+        found = _CLEANRL.search(name)
+        if seeds := tuple(map(int, [found["seed"]] if found else _SEED.findall(name))):
+            by_seed[seeds].append(name)
+    # Where each run names a seed of its own, a folder that some share is no run in parts.
+    are_seeds = len(by_seed) == len(names)
+    kinds = next((each for each in splits if are_seeds or len(set(map(letters, each))) > 1), None)
     if examples := kinds or _mixed(names):
         first, second, *_ = examples
         pattern = propose(paths)
@@ -41,11 +50,6 @@ def doubt(names: Sequence[str], paths: Sequence[str]) -> str | None:
             + (f"'*{first}*', " if kinds else "GLOB, ")
             + anyway
         )
-    by_seed = collections.defaultdict(list)
-    for name in names:
-        found = _CLEANRL.search(name)
-        if seeds := tuple(map(int, [found["seed"]] if found else _SEED.findall(name))):
-            by_seed[seeds].append(name)
     for sets in (list(by_seed.values()), *(list(each.values()) for each in splits)):
         for first, *others in sets:
             if others and len(sets) > 1:
@@ -57,6 +61,19 @@ def twins(first: str, second: str) -> str:
     return (
         f"do not look like separate seeds: see {first!r} and {second!r}. Join a resumed run's logs "
         "in one run, leave one out with --exclude, or take all with --runs '*'."
+    )
+
+
+def numbered_series(names: Sequence[str]) -> str | None:
+    """For `v2_1, v2_2, v3_3, v3_4`, which may be two methods or only two launches."""
+    found = filter(None, map(_NUMBERED.fullmatch, names))
+    counts = collections.Counter(each["stem"] for each in found)
+    stems = [stem for stem, count in counts.items() if count > 1]
+    if len(stems) < 2 or _STAMP.search(stems[0]):
+        return None
+    pattern = propose(names)
+    return f"their names fall into series, such as {stems[0]!r} and {stems[1]!r}." + (
+        f" To part them, pass --pattern '{pattern}'." if pattern else ""
     )
 
 
@@ -138,7 +155,7 @@ def _known(words: Iterable[str]) -> str | None:
 
 
 def _field_for(words: Sequence[str], free: list[str]) -> str:
-    if set(words) <= {"train", "eval", "test", "validation"}:
+    if set(words) <= PARTS:
         return words[0]
     field = _known(words) or next(iter(free), "method")
     if field in free:

@@ -64,9 +64,12 @@ class Scoring:
         if size < count:
             raise ValueError(f"{place} has {size} points, too few for --last {count}.")
         if not np.isfinite(curve.values[-count:]).all():
+            is_finite = np.isfinite(seed.curve.values)
+            bad = np.flatnonzero(~is_finite & (steps >= curve.steps[-count]))[0]
             raise ValueError(
-                f"{place} ends in NaN or an infinity, so it has no score. Score an earlier point "
-                f"with --step, or {_without(seed)}."
+                f"{place} {'has' if is_finite[-1] else 'ends in'} NaN or an infinity, so it has no "
+                f"score: see step {steps[bad]}. Score an earlier point with --step, or "
+                f"{_without(seed)}."
             )
         return Curve._make(column[-count:] for column in curve)
 
@@ -138,8 +141,12 @@ def _warn_of_early_ends(groups: Groups) -> None:
     )
     if early:
         end, _, task = early[0]
+        # A step applies to every task, and would cut a longer one short.
+        is_longest = math.isclose(longest[task], max(longest.values()), rel_tol=_SAME_LENGTH)
+        alone = "" if is_longest else f" --tasks {shlex.quote(glob.escape(task))}"
+        step = min(end for run, end in ends if is_longest or run.task == task)
         alerts.warn(
             f"The runs{f' of {task!r}' * (len(longest) > 1)} end between the steps {end} and "
-            f"{longest[task]}. To score them alike, pass --step {min(end for _, end in ends)}, or "
-            f"use --exclude. These end early: {some([place for _, place, _ in early])}."
+            f"{longest[task]}. To score them alike, pass --step {step}{alone}, or use --exclude. "
+            f"These end early: {some([place for _, place, _ in early])}."
         )

@@ -89,7 +89,8 @@ def group(runs: Sequence[StudyRun], tags: Sequence[str], on_doubt: OnDoubt) -> G
                 if on_doubt == "raise":
                     raise ValueError(message)
                 alerts.warn(message)
-            if unlike := _unlike_configs(seeds):
+            series = on_doubt == "raise" and names.numbered_series([run.name for run, _ in seeds])
+            if unlike := _unlike_configs(seeds) or series:
                 alerts.warn(f"{method}: the runs count as seeds, but {unlike}")
             for note in _copies(seeds):
                 alerts.warn(note)
@@ -133,9 +134,9 @@ def _doubt(seeds: Sequence[Seed], paths: Sequence[str]) -> str | None:
     twins = next((each for each in by_seed.values() if len(each) > 1), None)
     if not twins and all(isinstance(seed, int) for seed in by_seed):
         return None
-    if twins and (unlike := _unlike_configs(seeds)):
-        return f"repeat their seeds, and {unlike}"
     doubt = names.doubt([run.name for run, _ in seeds], paths)
+    if (twins or doubt) and (unlike := _unlike_configs(seeds)):
+        return f"{'repeat their seeds' if twins else 'are not all alike'}, and {unlike}"
     return doubt or (names.twins(*twins[:2]) if twins else None)
 
 

@@ -89,7 +89,8 @@ class Study:
     def from_pandas(cls, frame: pandas.DataFrame) -> Study:
         """Takes a table like that of `to_pandas`, with its rows in any order.
 
-        It needs `tag`, `step` and `value`, and `run` or `seed` if there are several.
+        It needs `tag`, `step` and `value`, and `run` or `seed` if there are several. Labels may be
+        in the index, and may have the names that they have in a CSV, such as `algo` and `env`.
         """
         return cls(frames.from_frame(frame), "The table")
 
