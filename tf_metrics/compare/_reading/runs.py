@@ -132,7 +132,7 @@ def read(
             alerts.warn(f"{name_of(str(where), labels)}: {first}{more}")
         tags = set(curves).union(*(piece.passed for piece in pieces))
         if not tags and not foreign:
-            alerts.warn(f"{where} has an empty log, with no scalars in it.")
+            alerts.warn(f"{name_of(str(where), labels)} has an empty log, with no scalars in it.")
         yield Logged(name_of(name, labels), dict(labels), curves, tags, config)
 
 
