@@ -150,10 +150,11 @@ def test_a_step_is_proposed_only_for_the_task_that_it_suits(tmp_path):
         load(tmp_path, NESTED).scores("return")
 
 
-def test_a_nan_before_the_end_is_named_with_its_step(tmp_path):
+@pytest.mark.parametrize("options", [{"last": 3}, {"step": 25}, {"step": 35}])
+def test_a_nan_before_the_end_is_named_with_its_step(options, tmp_path):
     log(tmp_path / "seed0", [math.nan, 1, 2, math.nan, 4])
     with pytest.raises(ValueError, match=r"seed0 has NaN .* see step 30"):
-        load(tmp_path).scores("return", last=3)
+        load(tmp_path).scores("return", **options)
 
 
 def test_a_seed_with_a_blank_score_is_named(tmp_path):

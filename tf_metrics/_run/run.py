@@ -96,10 +96,8 @@ class Run(Stateful, tf.train.experimental.PythonState):
         # The pace is told of the steps at each write, which spares every step a look at the clock.
         fed = [m for m in self.metrics.values() if _takes_steps(m) and m is not self._pace]
         self._fed = [self._steps, *fed]
-        self._group, self._readers = (
-            MetricsGroup(self._fed),
-            list(filter(observers.info_reader, fed)),
-        )
+        self._group = MetricsGroup(self._fed)
+        self._readers = list(filter(observers.info_reader, fed))
         self._saved = MetricsGroup(dict(self.metrics))
         self._means, self._lock = logged.Means(), threading.RLock()
         self._windows = self._means.windows

@@ -37,7 +37,7 @@ def from_frame(frame: pandas.DataFrame) -> list[StudyRun]:
     in_index = [name for name in frame.index.names if name and name not in frame.columns]
     frame = frame.reset_index(in_index) if in_index else frame
     usual = tables.label_columns(name for name in frame.columns if isinstance(name, str))
-    frame = frame.rename(columns={name: label for label, name in usual.items()})
+    frame = frame.rename(columns={name: key for key, name in usual.items() if key not in frame})
     if lacking := [name for name in ("tag", "step", "value") if name not in frame.columns]:
         raise ValueError(
             f"The table lacks the column {lacking[0]!r}. It has {list(frame.columns)}."

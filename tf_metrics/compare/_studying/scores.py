@@ -65,7 +65,8 @@ class Scoring:
             raise ValueError(f"{place} has {size} points, too few for --last {count}.")
         if not np.isfinite(curve.values[-count:]).all():
             is_finite = np.isfinite(seed.curve.values)
-            bad = np.flatnonzero(~is_finite & (steps >= curve.steps[-count]))[0]
+            first = steps.searchsorted(curve.steps[-count], "right") - 1  # It may lie between two.
+            bad = first + is_finite[first:].argmin()
             raise ValueError(
                 f"{place} {'has' if is_finite[-1] else 'ends in'} NaN or an infinity, so it has no "
                 f"score: see step {steps[bad]}. Score an earlier point with --step, or "
