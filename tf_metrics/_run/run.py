@@ -98,7 +98,6 @@ class Run(Stateful, tf.train.experimental.PythonState):
         self._fed = [self._steps, *fed]
         self._group = MetricsGroup(self._fed)
         self._readers = list(filter(observers.info_reader, fed))
-        self._saved = MetricsGroup(dict(self.metrics))
         self._means, self._lock = logged.Means(), threading.RLock()
         self._windows = self._means.windows
         self._last_step, self._counts_steps, self._paced = -1, True, 0
@@ -309,7 +308,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
     def _dump(self) -> Data:
         with self._lock:
             return {
-                "metrics": self._saved.get_state(),
+                "metrics": {name: variables.state_of("Run", m) for name, m in self.metrics.items()},
                 "steps": self._steps.get_state(),
                 "logged": self._means.dump(),
                 "last_step": self._last_step,
@@ -319,7 +318,7 @@ class Run(Stateful, tf.train.experimental.PythonState):
 
     def _load(self, data: Data) -> None:
         with self._lock:
-            for name, saved in _states_in(data).items():
+            for name, saved in data["metrics"].items():
                 if name in self.metrics:
                     variables.restore(self.metrics[name], saved)
             self._steps.set_state(data["steps"])
@@ -331,18 +330,13 @@ class Run(Stateful, tf.train.experimental.PythonState):
         self._paced = self.steps
         self._folder.resume(float(data["start_time"]))
         self._writer.resume(self._last_step)
-        saved = _states_in(data)
+        saved = data["metrics"]
         for name in sorted(saved.keys() ^ self.metrics.keys()):
             alerts.warn(
                 f"Run: the checkpoint has the metric {name!r}, which this run lacks and leaves out."
                 if name in saved
                 else f"Run: the checkpoint lacks the metric {name!r}, which counts from here on."
             )
-
-
-def _states_in(data: Data) -> Data:
-    """The saved state of each metric, by its name."""
-    return dict(state.open_state("Run", data["metrics"])[2]["states"])
 
 
 def _by_name(*metrics: Nest) -> dict[str, Nest]:

@@ -98,20 +98,15 @@ class Means:
             del self._texts[key]
 
     def close(self) -> None:
-        self._read_variables()
-        self.windows.clear()
+        self._discard()
         if self._variables:
             Means._last_closed = self
 
     @staticmethod
     def take_strays() -> list[str]:
         """The keys that a graph has logged to a closed run since this was last asked."""
-        if (closed := Means._last_closed) is None or not tf.executing_eagerly():
-            return []
-        closed._read_variables()
-        keys = list(closed.windows)
-        closed.windows.clear()
-        return keys
+        closed = Means._last_closed
+        return closed._discard() if closed and tf.executing_eagerly() else []
 
     def dump(self) -> Data:
         sums = {key: np.array(each._lifetime()[::-1]) for key, each in dict(self.windows).items()}
@@ -129,6 +124,13 @@ class Means:
         for key, (total, count) in data["sums"].items():
             self._add_sum(key, total, count)
         self._texts = dict(data["texts"])
+
+    def _discard(self) -> list[str]:
+        """Forgets all numbers, and returns their keys."""
+        self._read_variables()
+        keys = list(self.windows)
+        self.windows.clear()
+        return keys
 
     def _window(self, key: str) -> Window:
         if key not in self.windows:
