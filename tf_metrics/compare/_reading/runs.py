@@ -118,7 +118,7 @@ def read(
         return  # A stray file with the name of another tool's log makes no run.
     for labels, sources in logs.sources().items():
         pieces = [piece for source in sources for piece in source]
-        curves, notes = {}, collections.defaultdict(list)
+        curves, notes, own = {}, collections.defaultdict(list), name_of(str(where), labels)
         for tag in sorted(tags_in(sources)):
             curve, found = curve_of(sources, tag, repeats)
             for piece in pieces:  # Or the run would be in memory twice.
@@ -129,10 +129,10 @@ def read(
                 notes[kind].append(f"{tag!r} {note}")
         for first, *others in notes.values():
             more = f" The same holds for {len(others)} more of its tags." if others else ""
-            alerts.warn(f"{name_of(str(where), labels)}: {first}{more}")
+            alerts.warn(f"{own}: {first}{more}")
         tags = set(curves).union(*(piece.passed for piece in pieces))
         if not tags and not foreign:
-            alerts.warn(f"{name_of(str(where), labels)} has an empty log, with no scalars in it.")
+            alerts.warn(f"{own} has an empty log, with no scalars in it.")
         yield Logged(name_of(name, labels), dict(labels), curves, tags, config)
 
 

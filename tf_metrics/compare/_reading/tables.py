@@ -62,7 +62,8 @@ class TableFile(ProgressFile):
 
     def lacks_header(self, first_line: str) -> ValueError:
         """Someone asked for this file, so it is not merely left out."""
-        more = "" if self.options.step_column else " Final scores need a column seed instead."
+        may_be_final = not (self.options.step_column or self._header)
+        more = " Final scores need a column seed instead." * may_be_final
         return ValueError(f"{super().lacks_header(first_line)}{more}")
 
     def read(self, file: BinaryIO, size: int) -> None:
@@ -80,7 +81,7 @@ class TableFile(ProgressFile):
 
     def _note_repeats(self, steps: np.ndarray) -> None:
         if self._is_final:
-            raise ValueError(*super().lacks_header(self._header).args)
+            raise self.lacks_header(self._header)
         if not self._is_long and any(self.pieces) and looks_mixed(steps):
             self.notes["mixed"] = (
                 f"{self.path} has several rows for one step of a run. If a further column tells "

@@ -66,12 +66,11 @@ def choose(root: Path, pattern: Pattern | None, globs: Sequence[str]) -> list[Ch
         raise no_match(root, next(iter(found)))
     if pattern and not chosen:
         raise _unmatched(root, pattern, unmatched[0])
-    if unmatched:
-        deeper = pattern and Pattern(f"**/{pattern.text}")
-        hint = deeper and deeper.match(unmatched[0]) and f" {deeper.text!r} looks deeper."
+    if pattern and unmatched:
+        deeper = Pattern(f"**/{pattern.text}")
+        hint = f" {deeper.text!r} looks deeper." if deeper.match(unmatched[0]) else ""
         alerts.warn(
-            f"{root}: runs that do not match the pattern are left out: {some(unmatched)}."
-            f"{hint or ''}"
+            f"{root}: runs that do not match the pattern are left out: {some(unmatched)}.{hint}"
         )
     return chosen
 

@@ -59,14 +59,16 @@ def from_frame(frame: pandas.DataFrame) -> list[StudyRun]:
         places = rows.index.to_numpy()
         places = places[points.steps[places].argsort(kind="stable")]
         run.curves[tag] = Curve._make(column[places] for column in points)
-    for run in runs.values() if "run" not in keys else ():
-        if any(tables.looks_mixed(curve.steps) for curve in run.curves.values()):
-            alerts.warn(
-                f"The table has several rows for one step of {run.name!r}, and they are averaged. "
-                "If they are of several runs, tell those apart by method, task, seed or run."
-            )
-            break
+    if "run" not in keys and (mixed := next(filter(_looks_mixed, runs.values()), None)):
+        alerts.warn(
+            f"The table has several rows for one step of {mixed.name!r}, and they are averaged. "
+            "If they are of several runs, tell those apart by method, task, seed or run."
+        )
     return sorted(runs.values(), key=lambda run: (run.method, run.name))
+
+
+def _looks_mixed(run: StudyRun) -> bool:
+    return any(tables.looks_mixed(curve.steps) for curve in run.curves.values())
 
 
 def _numbers(frame: pandas.DataFrame, name: str) -> np.ndarray:
