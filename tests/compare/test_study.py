@@ -150,6 +150,13 @@ def test_a_step_is_proposed_only_for_the_task_that_it_suits(tmp_path):
         load(tmp_path, NESTED).scores("return")
 
 
+def test_a_short_task_does_not_set_the_step_for_a_long_one(tmp_path):
+    for name, points in {"long/seed0": 100, "long/seed1": 60, "short/seed0": 10}.items():
+        log(tmp_path / "a" / name, range(points))
+    with pytest.warns(MetricsWarning, match="pass --step 590 --tasks long,"):
+        load(tmp_path, NESTED).scores("return")
+
+
 @pytest.mark.parametrize("options", [{"last": 3}, {"step": 25}, {"step": 35}])
 def test_a_nan_before_the_end_is_named_with_its_step(options, tmp_path):
     log(tmp_path / "seed0", [math.nan, 1, 2, math.nan, 4])

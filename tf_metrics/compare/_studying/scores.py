@@ -143,9 +143,9 @@ def _warn_of_early_ends(groups: Groups) -> None:
     if early:
         end, _, task = early[0]
         # A step applies to every task, and would cut a longer one short.
-        is_longest = math.isclose(longest[task], max(longest.values()), rel_tol=_SAME_LENGTH)
-        alone = "" if is_longest else f" --tasks {shlex.quote(glob.escape(task))}"
-        step = min(end for run, end in ends if is_longest or run.task == task)
+        are_even = math.isclose(min(longest.values()), max(longest.values()), rel_tol=_SAME_LENGTH)
+        alone = "" if are_even else f" --tasks {shlex.quote(glob.escape(task))}"
+        step = min(each for _, each in ends) if are_even else end
         alerts.warn(
             f"The runs{f' of {task!r}' * (len(longest) > 1)} end between the steps {end} and "
             f"{longest[task]}. To score them alike, pass --step {step}{alone}, or use --exclude. "
