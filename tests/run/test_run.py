@@ -248,6 +248,18 @@ def test_closing_writes_what_is_left(tmp_path):
         run.log(loss=3.0)
 
 
+def test_the_stored_state_resumes(start):
+    """It has an episode of 1 and 2, a row, a running episode of 4, and values not yet written."""
+    own = [py_metrics.EpisodeReturnMetric("Python"), tf_metrics.AverageReturnMetric("Graph")]
+    run, rows = start(metrics=own)
+    run.set_state(json.loads((samples.TESTDATA / "v2/run_state.json").read_text()))
+    feed(run, episode(4, 5)[1:]), run.log(loss=3.0), run.write()
+    ((step, row),) = rows
+    assert (step, logged(row)) == (4, {"loss": 2, "traced": 7, "phase": "warm"})
+    names = "AverageReturn", "AverageEpisodeLength", "NumberOfEpisodes", "Python", "Graph"
+    assert [row[f"Metrics/{name}"] for name in names] == [6, 2, 2, 6, 6]
+
+
 def test_a_held_folder_is_refused_and_an_earlier_run_is_warned_of(tmp_path):
     with Run(tmp_path, {"seed": 1}) as run:
         run.write(1)
@@ -398,6 +410,16 @@ def test_a_launch_that_fails_before_its_restore_leaves_the_curves_whole(tmp_path
         raise KeyboardInterrupt
     np.testing.assert_equal(compare.read_scalars(tmp_path), before)
     assert record(tmp_path)["status"] == "failed"
+
+
+def test_a_run_whose_record_cannot_be_saved_is_closed_all_the_same(tmp_path):
+    run = Run(tmp_path, writers=[Rows()])
+    run.log(loss=1.0), run.write()
+    (tmp_path / ".run.json.new").mkdir()
+    with pytest.raises(OSError, match=r"run\.json"):
+        run.close()
+    with pytest.raises(ValueError, match="after close"):
+        run.log(loss=2.0)
 
 
 def test_metrics_may_come_and_go_at_a_resume(start):

@@ -293,10 +293,9 @@ class Run(Stateful, tf.train.experimental.PythonState):
                 outcome = status
             finally:
                 self._is_closed = True
-                try:
-                    self._writer.close()
-                finally:
-                    self._folder.close(outcome)
+                with contextlib.ExitStack() as closing:  # Each is closed, whichever fails.
+                    closing.callback(self._folder.close, outcome)
+                    closing.callback(self._writer.close)
                     self._means.close()
 
     def _write_the_rest(self, status: Status) -> None:
